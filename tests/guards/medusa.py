@@ -1,4 +1,6 @@
-"""Medusa's rows for tests/guards: a file, a guard, its removal, and the test that must notice."""
+"""The guards of backups and restores."""
+
+from tests.guards.guard import Guard
 
 _RESTORING = "services/cassandra/planning/restoring.py"
 _SIDECAR = "services/cassandra/node/sidecar"
@@ -10,98 +12,98 @@ def _stage(name):
     return f":\n        return Move(_with(situation, restore.but(stage=RestoreStage.{name}"
 
 
-MEDUSA_GUARDS = {
-    "all downloaded": (
+MEDUSA = {
+    "all downloaded": Guard(
         _RESTORING,
         f"if not asked.left{_stage('HOLDING')}",
         f"if True{_stage('HOLDING')}",
         f"{_TESTS}/test_restores.py silence_is_waited_out",
     ),
-    "all held": (
+    "all held": Guard(
         _RESTORING,
         'if asked.left:\n        doing = f"Preparing',
         'if False:\n        doing = f"Preparing',
         f"{_TESTS}/test_restores.py silence_is_waited_out",
     ),
-    "all stopped": (
+    "all stopped": Guard(
         _RESTORING,
         f"if not asked.left{_stage('APPLYING')}",
         f"if True{_stage('APPLYING')}",
         f"{_TESTS}/test_restores.py known_to_have_stopped",
     ),
-    "the gate says so": (
+    "the gate says so": Guard(
         _RESTORING,
         "(stopped or not until_stopped)",
         "True",
         f"{_TESTS}/test_restores.py yet_to_reach_its_gate",
     ),
-    "no way back": (
+    "no way back": Guard(
         _RESTORING,
         "if can_abort and not",
         "if not",
         f"{_TESTS}/test_restores.py once_data_is_replaced",
     ),
-    "sidecar stays": (
+    "sidecar stays": Guard(
         "services/cassandra/manifests/medusa.py",
         " and not restoring",
         "",
         f"{_TESTS}/test_restores.py once_data_is_replaced",
     ),
-    "same tokens": (
+    "same tokens": Guard(
         "services/cassandra/planning/restore_sources.py",
         "job.result != part.tokens",
         "False",
         f"{_TESTS}/test_restores.py does_not_fit",
     ),
-    "gate holds": (
+    "gate holds": Guard(
         "services/cassandra/node/start.sh",
         "\nawait_restore\n",
         "\n",
         f"{_TESTS}/test_gate.py marked_member",
     ),
-    "no swap under Cassandra": (
+    "no swap under Cassandra": Guard(
         f"{_SIDECAR}/volume.py",
         " or not _is_stopped(pod)",
         "",
         f"{_TESTS}/test_volume.py unless_the_gate",
     ),
-    "own mark only": (
+    "own mark only": Guard(
         f"{_SIDECAR}/volume.py",
         'if places.read("hold") == order["id"]:',
         "if True:",
         f"{_TESTS}/test_volume.py missed_an_earlier",
     ),
-    "order for this pod": (
+    "order for this pod": Guard(
         f"{_SIDECAR}/server.py",
         'envelope["pod"] != pod.name',
         "False",
         f"{_TESTS}/test_sidecar.py another_pod",
     ),
-    "no discard during a backup": (
+    "no discard during a backup": Guard(
         _BACKUPS,
         "busy=begins or _running(snapshot) is not None",
         "busy=False",
         f"{_TESTS}/test_backups.py may_be_sharing",
     ),
-    "no backup during a discard": (
+    "no backup during a discard": Guard(
         _BACKUPS,
         "if _is_discarding(snapshot):",
         "if False:",
         f"{_TESTS}/test_backups.py may_be_sharing",
     ),
-    "one ring": (
+    "one ring": Guard(
         _BACKUPS,
         "ring_of(record) != receipt.ring",
         "False",
         f"{_TESTS}/test_backups.py changes_under_it",
     ),
-    "in use": (
+    "in use": Guard(
         _BACKUPS,
         "receipt.name in snapshot.in_use",
         "False",
         f"{_TESTS}/test_backups.py waits_for_a_restore",
     ),
-    "last good backup": (
+    "last good backup": Guard(
         "services/medusa/planning/schedules.py",
         "(newer and too_old)",
         "too_old",

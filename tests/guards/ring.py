@@ -1,0 +1,82 @@
+"""The guards of a ring's data and availability."""
+
+from tests.guards.guard import Guard
+
+PLANNING = "services/cassandra/planning"
+DATA = "tests/unit/ring/test_data_guards.py"
+AVAILABILITY = "tests/unit/ring/test_availability_guards.py"
+
+RING = {
+    "replica count": Guard(
+        f"{PLANNING}/headroom.py", "if replicas > left:", "if False:", f"{DATA} short_of_replicas"
+    ),
+    "disk room": Guard(
+        f"{PLANNING}/headroom.py", "and room < share:", "and False:", f"{DATA} disk_space"
+    ),
+    "silence is no departure": Guard(
+        f"{PLANNING}/health.py",
+        "return bool(self.witnesses) and all(",
+        "return all(",
+        f"{DATA} positive_proof",
+    ),
+    "peers confirm": Guard(
+        f"{PLANNING}/leaving.py",
+        "if ring.has_left(target.host_id) and (stopped",
+        "if (stopped",
+        f"{DATA} until_its_peers_confirm",
+    ),
+    "last copy": Guard(
+        f"{PLANNING}/replacing.py",
+        "if holds_some and not survives:",
+        "if False:",
+        f"{DATA} last_copy",
+    ),
+    "one failing rack": Guard(
+        f"{PLANNING}/replacing.py", " and one_rack:", ":", f"{DATA} only_within_one_rack"
+    ),
+    "empty claim": Guard(
+        f"{PLANNING}/stateful_sets.py",
+        " and situation.ring.is_accounted_for",
+        "",
+        f"{DATA} never_joined",
+    ),
+    "downgrade": Guard(
+        f"{PLANNING}/refusals.py",
+        "if intents.release_line(spec.version) < intents.release_line(highest):",
+        "if False:",
+        f"{DATA} cannot_be_left",
+    ),
+    "snapshot first": Guard(
+        f"{PLANNING}/layout.py", " and not snapshot_owed", "", f"{DATA} while_a_snapshot_fails"
+    ),
+    "ring health": Guard(
+        f"{PLANNING}/gates.py",
+        "if len(down) < situation.spec.max_pod_unavailable or",
+        "if True or",
+        f"{AVAILABILITY} silent_closes_the_budget",
+    ),
+    "health before eviction": Guard(
+        f"{PLANNING}/rolling.py",
+        "over_budget = healthy and",
+        "over_budget = False and",
+        f"{AVAILABILITY} between_the_journal_and_the_eviction",
+    ),
+    "eviction": Guard(
+        f"{PLANNING}/rolling.py",
+        "bypass = operation.unlocked or",
+        "bypass = True or",
+        f"{AVAILABILITY} goes_by_eviction",
+    ),
+    "ready through a schema change": Guard(
+        "services/cassandra/probes.py",
+        "elif self._keyspaces and not due:",
+        "elif False:",
+        "tests/system/ring/test_creation.py users_schema_change",
+    ),
+    "bad value": Guard(
+        f"{PLANNING}/rolling.py",
+        "_bad_value(situation) or ",
+        "",
+        f"{AVAILABILITY} bad_value_stops",
+    ),
+}
