@@ -12,6 +12,7 @@ from shared.api.objects import Key, Obj, key_of
 from shared.api.steps import PatchOwner, Plan, SetStatus
 from shared.api.task import RingTaskStatus, TaskPhase
 from shared.runtime.controller import Controller
+from shared.workloads.view import is_enabled
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class OrphanBackups(_Orphans):
     kind = kinds.RING_BACKUP
 
     def plan(self, snapshot: Request) -> Plan[None]:
-        if snapshot.cluster and snapshot.cluster["spec"].get("medusa", {}).get("enabled"):
+        if snapshot.cluster and is_enabled(snapshot.cluster, "medusa"):
             return Plan()
         why = (
             "The cluster's medusa.enabled is not true." if snapshot.cluster else snapshot.no_cluster

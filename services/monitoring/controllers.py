@@ -13,7 +13,6 @@ from services.monitoring.planning.delegation import (
 )
 from services.monitoring.planning.snapshot import Snapshot
 from shared.api import kinds, monitoring
-from shared.api.monitoring import Delegable
 from shared.api.objects import Obj, name_of
 from shared.api.steps import Plan
 from shared.kube.client import Kube
@@ -34,9 +33,7 @@ class PrometheusController(ComponentController[Snapshot, Never]):
 
     async def observe(self, owner: Obj) -> Snapshot:
         view = await self.view(owner)
-        exist = await _crds_exist(
-            self.context.kube, view, view.spec.prometheus, PROMETHEUS_OPERATOR
-        )
+        exist = await _crds_exist(self.context.kube, view, PROMETHEUS_OPERATOR)
         healthy = [pod for pod in view.of(kinds.POD) if view.health.get(name_of(pod), "") is None]
         if not healthy:
             return Snapshot(view, exist)
@@ -69,16 +66,16 @@ class GrafanaController(ComponentController[Snapshot, Never]):
 
     async def observe(self, owner: Obj) -> Snapshot:
         view = await self.view(owner)
-        exist = await _crds_exist(self.context.kube, view, view.spec.grafana, GRAFANA_OPERATOR)
+        exist = await _crds_exist(self.context.kube, view, GRAFANA_OPERATOR)
         return Snapshot(view, exist)
 
     def plan(self, snapshot: Snapshot) -> Plan[Never]:
         return grafana.plan(snapshot)
 
 
-async def _crds_exist(kube: Kube, view: View, spec: Delegable, operator: Operator) -> bool:
+async def _crds_exist(kube: Kube, view: View, operator: Operator) -> bool:
     """Any failure but a 404 is raised, since a guess would settle the choice for good."""
-    if not view.active or delegation.settled_choice(view, spec, operator) is not None:
+    if not view.active or delegation.settled_choice(view, operator) is not None:
         return False
     try:
         group = await kube.request("GET", f"/apis/{operator.kinds[0].api_version}")

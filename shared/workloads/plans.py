@@ -45,7 +45,7 @@ def plan(
             wanted = [other for other in wanted if other is not each]
             message = f"Ingress {rival} has this host and path. Set {view.component}.ingress.host."
             report = report.but(state=State.STALLED, reason="IngressConflict", message=message)
-    steps: list[KubeStep] = [*_finalizer(view, present=view.spec.deletion_policy == "Delete")]
+    steps: list[KubeStep] = [*_finalizer(view, present=view.erases_data)]
     for each in wanted:
         hold = Hold.RETAINED if _is_retained(each.kind, each.obj) else Hold.OWNED
         steps += steps_for(each, view.get(each.kind, each.name), view.owner, hold)
@@ -54,7 +54,7 @@ def plan(
     steps = [each for each in steps if each not in growth]
     if complete:
         steps += _removals(view, {(each.kind, each.name) for each in wanted})
-    if view.spec.paused:
+    if view.paused:
         if steps or growth or report.state is State.RECONCILING:
             message = f"spec.paused is true, so changes wait. {report.message}"
             report = report.but(state=State.SUSPENDED, reason="Paused", message=message)
@@ -65,15 +65,19 @@ def plan(
 
 
 def withdraw(view: View) -> Plan[OwnStep]:
-    """The plan of a component that is not `active`: disabled, or its resource is being deleted."""
+    """The plan of a component that is not `active`: disabled, or its resource is being deleted.
+
+    It runs for every event of every such cluster, so it leaves `view.spec` unread.
+    """
     if not is_deleting(view.owner):
-        if view.spec.paused:
+        if view.paused:
             return Plan()
-        has_data = any(_is_retained(kind, obj) for kind, obj in _children(view))
-        guard = _finalizer(view, present=has_data and view.spec.deletion_policy == "Delete")
-        return Plan((*guard, *_removals(view, set())))
+        erasable = view.erases_data and any(
+            _is_retained(kind, obj) for kind, obj in _children(view)
+        )
+        return Plan((*_finalizer(view, present=erasable), *_removals(view, set())))
     release = _finalizer(view, present=False)
-    if not release or view.spec.deletion_policy != "Delete":
+    if not release or not view.erases_data:
         return Plan(release)
     # Kubernetes keeps a claim until the pods that use it have gone with their owner.
     erasures = [

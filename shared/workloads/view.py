@@ -13,6 +13,11 @@ from shared.api.objects import Obj, annotations_of, is_deleting, key_of, labels_
 from shared.api.record import DatacenterRecord, DatacenterState, RingRecord, read_record
 
 
+def is_enabled(owner: Obj, component: str) -> bool:
+    """Without validating the spec: most clusters leave most components off, at next to no cost."""
+    return bool((owner["spec"].get(component) or {}).get("enabled"))
+
+
 @dataclass(frozen=True)
 class View:
     owner: Obj
@@ -39,7 +44,16 @@ class View:
     @property
     def active(self) -> bool:
         """Whether the component should exist."""
-        return self.component in self.spec.enabled_components() and not is_deleting(self.owner)
+        return is_enabled(self.owner, self.component) and not is_deleting(self.owner)
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.owner["spec"].get("paused"))
+
+    @property
+    def erases_data(self) -> bool:
+        """Whether claims and Secrets go with the resource."""
+        return bool(self.owner["spec"].get("deletionPolicy") == "Delete")
 
     def name(self, *parts: str) -> str:
         """`<cluster>-<component>[-<part>...]`, made legal for a Service."""

@@ -20,7 +20,7 @@ COMPONENTS = {
     ),
     "deletion policy": Guard(
         f"{_SHARED}/plans.py",
-        ' or view.spec.deletion_policy != "Delete"',
+        " or not view.erases_data",
         "",
         f"{_PLANS} deletion_policy",
     ),

@@ -6,7 +6,7 @@ PLANS = "tests/unit/monitoring/test_planning.py"
 MONITORING = {
     "operator came later": Guard(
         "services/monitoring/planning/delegation.py",
-        'if spec.use_operator == "Auto" and view.get(kinds.DEPLOYMENT, view.name()):',
+        'if _use_operator(view) == "Auto" and view.get(kinds.DEPLOYMENT, view.name()):',
         "if False:",
         f"{PLANS} installed_later",
     ),

@@ -66,7 +66,7 @@ def ring_of(record: RingRecord) -> str:
 
 def _why_wait(snapshot: Snapshot, problem: Report | None) -> str | None:
     record = snapshot.view.record
-    if snapshot.view.spec.paused:
+    if snapshot.view.paused:
         return "The cluster's spec.paused is true."
     if running := _running(snapshot):
         return f"Waiting for RingBackup {running}."

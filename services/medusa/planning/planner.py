@@ -38,7 +38,7 @@ def plan(snapshot: Snapshot) -> Plan[Call]:
     problem = unready or health.storage_problem(snapshot)
     report = schedules.problem(snapshot) or problem
     unfinished = any(not (each and each.finished) for _, each in snapshot.backups)
-    if view.spec.paused and (unfinished or scheduled):
+    if view.paused and (unfinished or scheduled):
         report = report or reports.waiting("Paused", "A backup or a discard is due.")
     report = (report or reports.ready(f"Backups go to {snapshot.location.url}.")).but(
         warnings=tuple(_warnings(snapshot)),
@@ -54,7 +54,7 @@ def plan(snapshot: Snapshot) -> Plan[Call]:
         then=(*checks, *work, *scheduled),
         wake_after=BUSY_POLL if unfinished and not problem else plans.CHECK_SECONDS,
     )
-    if view.spec.paused:  # status is still kept
+    if view.paused:  # status is still kept
         statuses = (each for each in work if isinstance(each, SetStatus))
         planned = replace(planned, steps=(*checks, *statuses))
     if not unready and health.is_unchecked(snapshot):

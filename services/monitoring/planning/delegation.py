@@ -4,11 +4,13 @@ Under Auto the choice is made once: an operator that is installed later restarts
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Never
 
+from services.monitoring.planning.snapshot import Snapshot
 from shared.api import kinds, labels, monitoring, names
 from shared.api.fields import Resources
 from shared.api.kinds import Kind
@@ -16,7 +18,8 @@ from shared.api.monitoring import Delegable
 from shared.api.objects import Obj, annotations_of, generation_of, is_deleting, name_of
 from shared.api.phrases import clock
 from shared.api.report import Report
-from shared.workloads import build, intent, pods, reports
+from shared.api.steps import Plan
+from shared.workloads import build, intent, plans, pods, reports
 from shared.workloads.build import Child
 from shared.workloads.view import View
 
@@ -47,26 +50,40 @@ def server_name(view: View) -> str:
     return names.child_name(view.cluster, view.component, limit=_NAME_LIMIT)
 
 
-def settled_choice(view: View, spec: Delegable, operator: Operator) -> bool | None:
+def plan(
+    snapshot: Snapshot,
+    operator: Operator,
+    wanted: Callable[[Snapshot, bool], tuple[list[Child], Report]],
+) -> Plan[Never]:
+    """`wanted` gives the children and the report, once told whether the operator runs it."""
+    view = snapshot.view
+    if not view.active:
+        return plans.withdraw(view)
+    delegates = settled_choice(view, operator)
+    if delegates is None:
+        delegates = snapshot.crds_exist
+        if _use_operator(view) == "Always" and not delegates:
+            return plans.plan(view, (), _missing(view, operator), complete=False)
+    return plans.plan(view, *wanted(snapshot, delegates))
+
+
+def settled_choice(view: View, operator: Operator) -> bool | None:
     """Whether to delegate; None where that depends on whether the CRDs exist."""
-    if spec.use_operator == "Never":
+    if _use_operator(view) == "Never":
         return False
     if view.get(operator.kinds[0], server_name(view)):
         return True
-    if spec.use_operator == "Auto" and view.get(kinds.DEPLOYMENT, view.name()):
+    if _use_operator(view) == "Auto" and view.get(kinds.DEPLOYMENT, view.name()):
         return False
     return None
 
 
-def choice(view: View, spec: Delegable, operator: Operator, crds_exist: bool) -> bool | None:
-    """Whether to delegate; None where the spec insists on an operator that is not there."""
-    settled = settled_choice(view, spec, operator)
-    if settled is not None:
-        return settled
-    return None if spec.use_operator == "Always" and not crds_exist else crds_exist
+def _use_operator(view: View) -> str:
+    wish: Delegable = getattr(view.spec, view.component)
+    return wish.use_operator
 
 
-def missing(view: View, operator: Operator) -> Report:
+def _missing(view: View, operator: Operator) -> Report:
     return reports.stalled(
         "OperatorMissing",
         f"{view.component}.useOperator is Always, but the CRDs of {operator.name} are not "

@@ -11,9 +11,9 @@ from services.monitoring.planning.snapshot import Snapshot
 from shared.api import labels, monitoring, names
 from shared.api.merging import overlay
 from shared.api.objects import Obj
-from shared.api.report import Concern
+from shared.api.report import Concern, Report
 from shared.api.steps import Plan
-from shared.workloads import build, containers, plans, reports
+from shared.workloads import build, containers, reports
 from shared.workloads.build import Child
 from shared.workloads.view import View
 
@@ -32,13 +32,11 @@ _NO_DATA = Concern(
 
 
 def plan(snapshot: Snapshot) -> Plan[Never]:
-    view = snapshot.view
-    if not view.active:
-        return plans.withdraw(view)
-    spec = view.spec.grafana
-    delegates = delegation.choice(view, spec, GRAFANA_OPERATOR, snapshot.crds_exist)
-    if delegates is None:
-        return plans.plan(view, (), delegation.missing(view, GRAFANA_OPERATOR), complete=False)
+    return delegation.plan(snapshot, GRAFANA_OPERATOR, _wanted)
+
+
+def _wanted(snapshot: Snapshot, delegates: bool) -> tuple[list[Child], Report]:
+    view, spec = snapshot.view, snapshot.view.spec.grafana
     if delegates:
         workload = _delegated(view)
         # Dashboards cannot be in step before the server runs, so its trouble comes first.
@@ -60,7 +58,7 @@ def plan(snapshot: Snapshot) -> Plan[Never]:
     ]
     report = problem or reports.ready(f"Serving {len(cassandra.FILES)} dashboards.")
     has_data = spec.prometheus_url or view.spec.prometheus.enabled
-    return plans.plan(view, wanted, report.but(warnings=() if has_data else (_NO_DATA,)))
+    return wanted, report.but(warnings=() if has_data else (_NO_DATA,))
 
 
 def _datasource(view: View) -> Obj:

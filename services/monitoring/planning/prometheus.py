@@ -12,8 +12,9 @@ from shared.api import kinds, labels, monitoring
 from shared.api.merging import overlay
 from shared.api.objects import Obj
 from shared.api.quantity import MIB, amount
+from shared.api.report import Report
 from shared.api.steps import Plan
-from shared.workloads import build, containers, plans, reports
+from shared.workloads import build, containers, reports
 from shared.workloads.build import Child
 from shared.workloads.view import View
 
@@ -35,13 +36,11 @@ _FULLEST_PERCENT = 80  # of the volume; compaction needs the rest
 
 
 def plan(snapshot: Snapshot) -> Plan[Never]:
-    view = snapshot.view
-    if not view.active:
-        return plans.withdraw(view)
-    spec = view.spec.prometheus
-    delegates = delegation.choice(view, spec, PROMETHEUS_OPERATOR, snapshot.crds_exist)
-    if delegates is None:
-        return plans.plan(view, (), delegation.missing(view, PROMETHEUS_OPERATOR), complete=False)
+    return delegation.plan(snapshot, PROMETHEUS_OPERATOR, _wanted)
+
+
+def _wanted(snapshot: Snapshot, delegates: bool) -> tuple[list[Child], Report]:
+    view, spec = snapshot.view, snapshot.view.spec.prometheus
     if delegates:
         workload = _delegated(view)
         problem = delegation.objection(view, PROMETHEUS_OPERATOR, "Reconciled")
@@ -56,7 +55,7 @@ def plan(snapshot: Snapshot) -> Plan[Never]:
         build.service(view, view.name(), {"http": PORT}),
         *build.ingress(view, spec.ingress, {"/": (view.name(), PORT)}),
     ]
-    return plans.plan(view, wanted, problem or coverage.report(view, snapshot.up, _seconds(view)))
+    return wanted, problem or coverage.report(view, snapshot.up, _seconds(view))
 
 
 def _access(view: View) -> list[Child]:
