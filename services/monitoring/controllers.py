@@ -13,7 +13,7 @@ from services.monitoring.planning.delegation import (
 )
 from services.monitoring.planning.snapshot import Snapshot
 from shared.api import kinds, monitoring
-from shared.api.objects import Obj, name_of
+from shared.api.objects import Obj
 from shared.api.steps import Plan
 from shared.kube.client import Kube
 from shared.kube.errors import NotFound
@@ -34,7 +34,7 @@ class PrometheusController(ComponentController[Snapshot, Never]):
     async def observe(self, owner: Obj) -> Snapshot:
         view = await self.view(owner)
         exist = await _crds_exist(self.context.kube, view, PROMETHEUS_OPERATOR)
-        healthy = [pod for pod in view.of(kinds.POD) if view.health.get(name_of(pod), "") is None]
+        healthy = view.healthy_pods
         if not healthy:
             return Snapshot(view, exist)
         # One failure may be a blip.

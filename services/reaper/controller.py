@@ -10,8 +10,8 @@ from services.reaper.facts import Call, Snapshot
 from services.reaper.planning import credentials, manifests, pausing, planner
 from services.reaper.schema import read_keyspaces
 from services.reaper.settings import ReaperSettings
-from shared.api import kinds, names, tls
-from shared.api.objects import Key, Obj, generation_of, key_of, name_of, uid_of
+from shared.api import names, tls
+from shared.api.objects import Key, Obj, generation_of, key_of, uid_of
 from shared.api.steps import Plan
 from shared.cql.client import CqlError
 from shared.cql.credentials import Credentials
@@ -100,8 +100,7 @@ class ReaperController(ComponentController[Snapshot, Call]):
 
     def _memory_for(self, snapshot: Snapshot) -> _Memory | None:
         view, key = snapshot.view, key_of(snapshot.view.owner)
-        healthy = (pod for pod in view.of(kinds.POD) if view.health.get(name_of(pod), "") is None)
-        pod = next(healthy, None)
+        pod = next(iter(view.healthy_pods), None)
         if pod is None or credentials.problem(snapshot):
             self._memories.pop(key, None)
             return None

@@ -12,6 +12,7 @@ from shared.api.kinds import Kind
 from shared.api.merging import overlay, with_user_metadata
 from shared.api.objects import Obj, name_of
 from shared.workloads import intent
+from shared.workloads.containers import pod_security
 from shared.workloads.view import View
 
 # Tells apart the pods of a component's Deployments.
@@ -72,14 +73,7 @@ def deployment(
         "spec": {
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
-            "securityContext": {
-                "runAsNonRoot": True,
-                "runAsUser": user,
-                "runAsGroup": user,
-                "fsGroup": user,
-                "fsGroupChangePolicy": "OnRootMismatch",
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
+            "securityContext": {**pod_security(user), "fsGroupChangePolicy": "OnRootMismatch"},
             "containers": list(containers),
             **({"volumes": list(volumes)} if volumes else {}),
         },

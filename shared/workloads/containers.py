@@ -48,6 +48,16 @@ def container(
     return {key: value for key, value in fields.items() if value}
 
 
+def pod_security(user: int) -> Obj:
+    return {
+        "runAsNonRoot": True,
+        "runAsUser": user,
+        "runAsGroup": user,
+        "fsGroup": user,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+
+
 def literal(text: str) -> str:
     """The kubelet expands $(NAME) in arguments and variables, and turns $$ into $."""
     return text.replace("$", "$$")

@@ -74,6 +74,12 @@ class View:
         )
 
     @property
+    def healthy_pods(self) -> tuple[Obj, ...]:
+        """This component's pods that were asked, and passed."""
+        passed = {name for name, finding in self.health.items() if finding is None}
+        return tuple(pod for pod in self.of(kinds.POD) if name_of(pod) in passed)
+
+    @property
     def pins_name(self) -> str:
         return self.name("defaults")
 
@@ -106,6 +112,22 @@ class View:
             name: each
             for name, each in sorted(known.items())
             if each.state is DatacenterState.SERVING and not each.stopped
+        }
+
+    @property
+    def idle(self) -> dict[str, DatacenterRecord]:
+        """The datacenters that have members but do not serve, by name.
+
+        One of size 0 stays joining or leaving for good, and so is not among them.
+        """
+        if self.record is None:
+            return {}
+        populated = {pod.rpartition("-")[0] for pod in self.record.members}
+        serving = self.serving
+        return {
+            name: each
+            for name, each in sorted(self.record.datacenters.items())
+            if name not in serving and populated.intersection(each.racks.values())
         }
 
     @property

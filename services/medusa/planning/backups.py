@@ -12,7 +12,7 @@ from services.medusa.snapshot import Call, Snapshot, Subject
 from shared.api import kinds
 from shared.api.backups import BackupReceipt, RingBackupSpec, RingBackupStatus
 from shared.api.objects import Obj, condition_of, name_of, uid_of
-from shared.api.record import DatacenterState, OperationType, RingRecord
+from shared.api.record import OperationType, RingRecord
 from shared.api.report import Report
 from shared.api.sidecar import Order, Verb
 from shared.api.steps import Confirm, Delete, Hold, KubeStep, Patch, SetStatus
@@ -78,18 +78,10 @@ def _why_wait(snapshot: Snapshot, problem: Report | None) -> str | None:
         return problem.message if problem else "Waiting for the ring."
     if record.upgrade or any(chore.required for chore in record.chores):
         return "Waiting for the ring to finish an upgrade, a repair or a rebuild that it owes."
-    if idle := _idle_datacenter(record):
+    if idle := min(snapshot.view.idle, default=None):
         return f"A backup takes every member, and datacenter {idle} does not serve."
     if down := [name for name in snapshot.members if name not in snapshot.able]:
         return f"A backup takes every member, and {down[0]} is not up."
-    return None
-
-
-def _idle_datacenter(record: RingRecord) -> str | None:
-    for name, known in sorted(record.datacenters.items()):
-        has_members = any(pod.rpartition("-")[0] in known.racks.values() for pod in record.members)
-        if has_members and (known.stopped or known.state is not DatacenterState.SERVING):
-            return name
     return None
 
 
@@ -128,8 +120,7 @@ def _go_on(snapshot: Snapshot, backup: Obj, receipt: BackupReceipt) -> Iterator[
     if record is None:
         return
     restore = record.operation and record.operation.restore
-    is_stopped = _idle_datacenter(record) is not None
-    if ring_of(record) != receipt.ring or (restore and restore.held) or is_stopped:
+    if ring_of(record) != receipt.ring or (restore and restore.held) or snapshot.view.idle:
         message = "The ring's members changed, or were stopped or restored, during the backup."
         yield _sign(backup, failed(receipt, now, message))
         return

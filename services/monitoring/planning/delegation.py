@@ -113,16 +113,6 @@ def resources(view: View, spec: Delegable) -> Resources:
     return spec.resources or usual
 
 
-def security_context(user: int) -> Obj:
-    return {
-        "runAsNonRoot": True,
-        "runAsUser": user,
-        "runAsGroup": user,
-        "fsGroup": user,
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
-
-
 def server(view: View, operator: Operator, spec: Obj, marks: Obj) -> Child:
     """The operator restarts pods for any change, so `spec` is followed only for a new intent."""
     kind, name = operator.kinds[0], server_name(view)

@@ -134,7 +134,7 @@ def _delegated(view: View) -> list[Child]:
     )
     template: Obj = {
         "spec": {
-            "securityContext": delegation.security_context(_USER),
+            "securityContext": containers.pod_security(_USER),
             "containers": [main],
             "volumes": [containers.claim_volume("grafana-data", name)],  # the operator's name
         }

@@ -128,7 +128,7 @@ def _delegated(view: View) -> list[Child]:
         "retentionSize": _most_stored(view),
         "additionalAlertManagerConfigs": {"name": secret.name, "key": "config"},
         "resources": delegation.resources(view, spec).wire(),
-        "securityContext": delegation.security_context(_USER),
+        "securityContext": containers.pod_security(_USER),
         # In place of `storage`, whose claim could neither grow nor follow the deletionPolicy.
         "volumes": [containers.claim_volume("data", name)],
         "containers": [

@@ -10,6 +10,7 @@ from services.reaper.facts import Inventory, Keyspace, Run, Snapshot
 from services.reaper.planning.schedules import covered, grace_of
 from shared.api import kinds
 from shared.api.base import Model
+from shared.api.phrases import listed
 from shared.api.report import Concern, KeyspaceRepair, Report
 from shared.workloads import build
 from shared.workloads.build import Child
@@ -68,10 +69,13 @@ def with_ages(
                 (due if left > 0 else overdue).append(f"{name} ({due_by:%Y-%m-%d %H:%M} UTC)")
         repairs.append(KeyspaceRepair(keyspace=name, last_repaired=age.repaired, due_by=due_by))
     advice = "Reaper's web UI shows what holds a run up."
-    soon = f"gc_grace_seconds soon runs out for {_named(due)}, with no newer full repair. {advice}"
+    soon = (
+        f"gc_grace_seconds soon runs out for {listed(due, _MOST_NAMED)}, with no newer full "
+        f"repair. {advice}"
+    )
     late = (
-        f"No full repair finished within gc_grace_seconds for {_named(overdue)}, so deleted rows "
-        f"may come back. {advice}"
+        f"No full repair finished within gc_grace_seconds for {listed(overdue, _MOST_NAMED)}, "
+        f"so deleted rows may come back. {advice}"
     )
     return report.but(
         repairs=tuple(repairs),
@@ -99,11 +103,6 @@ def _last_full_run(inventory: Inventory, name: str, keyspace: Keyspace) -> Run |
 def _scheduled_since(inventory: Inventory, name: str, cluster: str) -> datetime | None:
     ours = (s for s in inventory.schedules if (s.cluster_name, s.keyspace_name) == (cluster, name))
     return min((each.creation_time for each in ours), default=None)
-
-
-def _named(entries: list[str]) -> str:
-    more = f" and {len(entries) - _MOST_NAMED} more" if len(entries) > _MOST_NAMED else ""
-    return ", ".join(entries[:_MOST_NAMED]) + more
 
 
 def _concern(reason: str, message: str, entries: list[str]) -> tuple[Concern, ...]:

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from services.reaper.facts import Inventory, Run, Schedule, SetState, owner_name
 from shared.api import kinds
-from shared.api.record import DatacenterState, OperationType
+from shared.api.record import OperationType
 from shared.workloads import build
 from shared.workloads.build import Child
 from shared.workloads.view import View
@@ -37,14 +37,9 @@ def cause(view: View) -> str | None:
         return None
     if record.upgrade:
         return f"Cassandra is being upgraded to {record.upgrade.target}"
-    populated = {pod.rpartition("-")[0] for pod in record.members}
-    for name, datacenter in sorted(record.datacenters.items()):
-        if populated.isdisjoint(datacenter.racks.values()):
-            continue  # one of size 0 stays joining or leaving for good
-        if datacenter.stopped:
-            return f"datacenter {name} is stopped"
-        if datacenter.state is not DatacenterState.SERVING:
-            return f"datacenter {name} is {datacenter.state.lower()}"
+    for name, datacenter in view.idle.items():
+        state = "stopped" if datacenter.stopped else datacenter.state.lower()
+        return f"datacenter {name} is {state}"
     if record.operation and record.operation.type not in _HARMLESS:
         return f"a {record.operation.type} operation is in progress"
     return None
