@@ -8,8 +8,9 @@ import orjson
 from pydantic import TypeAdapter
 from yarl import URL
 
-from services.reaper import facts
-from services.reaper.facts import Call, Inventory, Run, Schedule
+from services.reaper import commands
+from services.reaper.commands import Call
+from services.reaper.facts import Inventory, Run, Schedule
 from shared.api.node import JMX_PORT
 
 _TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=3)  # some calls wait for JMX
@@ -57,13 +58,13 @@ class ReaperClient:
 
     async def perform(self, call: Call) -> None:
         match call:
-            case facts.Register(seed):
+            case commands.Register(seed):
                 await self.request("POST", "/cluster", {"seedHost": seed, "jmxPort": JMX_PORT})
-            case facts.Unregister(cluster):
+            case commands.Unregister(cluster):
                 await self.request("DELETE", f"/cluster/{cluster}", {"force": "true"})
-            case facts.AddSchedule():
+            case commands.AddSchedule():
                 await self._add_schedule(call)
-            case facts.ChangeSchedule(schedule, terms):
+            case commands.ChangeSchedule(schedule, terms):
                 # What a PATCH leaves out of the last two is reset.
                 changes = {
                     "scheduled_days_between": terms.days,
@@ -74,15 +75,15 @@ class ReaperClient:
                     "percent_unrepaired_threshold": -1,
                 }
                 await self.request("PATCH", f"/repair_schedule/{schedule.id}", json=changes)
-            case facts.DropSchedule(schedule):
-                await self.perform(facts.SetState(schedule, "PAUSED"))
+            case commands.DropSchedule(schedule):
+                await self.perform(commands.SetState(schedule, "PAUSED"))
                 path = f"/repair_schedule/{schedule.id}"
                 await self.request("DELETE", path, {"owner": schedule.owner})
-            case facts.StartRun(schedule):
+            case commands.StartRun(schedule):
                 await self._start_run(schedule)
-            case facts.SetState(work, state) if isinstance(work, Schedule):
+            case commands.SetState(work, state) if isinstance(work, Schedule):
                 await self.request("PUT", f"/repair_schedule/{work.id}", {"state": state})
-            case facts.SetState(work, state):
+            case commands.SetState(work, state):
                 await self.request("PUT", f"/repair_run/{work.id}/state/{state}")
             case _:
                 assert_never(call)
@@ -101,7 +102,7 @@ class ReaperClient:
         self._token = _field(await self._send("POST", "/login", data=self._login), "token")
         return await self._send(method, path, params=query, json=json)
 
-    async def _add_schedule(self, call: facts.AddSchedule) -> None:
+    async def _add_schedule(self, call: commands.AddSchedule) -> None:
         query = {
             "clusterName": call.cluster,
             "keyspace": call.keyspace,

@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from services.reaper import facts
+from services.reaper import commands, facts
 from services.reaper.client import ReaperClient, ReaperError
-from services.reaper.facts import Call, Snapshot
+from services.reaper.commands import Call
+from services.reaper.facts import Snapshot
 from services.reaper.planning import credentials, manifests, pausing, planner
 from services.reaper.schema import read_keyspaces
 from services.reaper.settings import ReaperSettings
@@ -73,15 +74,15 @@ class ReaperController(ComponentController[Snapshot, Call]):
 
     async def perform(self, step: Call, snapshot: Snapshot) -> None:
         """A refusal is kept for the report, so that one keyspace holds up no other."""
-        key, subject = key_of(snapshot.view.owner), facts.subject_of(step)
+        key, subject = key_of(snapshot.view.owner), commands.subject_of(step)
         memory = self._memories[key]
         memory.reading = None
-        if isinstance(step, facts.AddSchedule) and facts.REGISTRATION in memory.refusals:
+        if isinstance(step, commands.AddSchedule) and commands.REGISTRATION in memory.refusals:
             return
         try:
             await memory.client.perform(step)
         except ReaperError as error:
-            if error.status is None and subject != facts.REGISTRATION:
+            if error.status is None and subject != commands.REGISTRATION:
                 raise  # the calls after it would each wait as long
             memory.refusals[subject] = str(error)
         else:

@@ -6,7 +6,8 @@ What is paused is written down first, and only that is resumed: a person's pause
 from dataclasses import dataclass
 from datetime import timedelta
 
-from services.reaper.facts import Inventory, Run, Schedule, SetState, owner_name
+from services.reaper.commands import SetState
+from services.reaper.facts import Inventory, Run, Schedule, owner_name
 from shared.api import kinds
 from shared.api.record import OperationType
 from shared.workloads import build

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from services.reaper import facts
-from services.reaper.facts import Call, Inventory, Snapshot
+from services.reaper import commands, facts
+from services.reaper.commands import Call
+from services.reaper.facts import Inventory, Snapshot
 from services.reaper.planning import ages, credentials, manifests, pausing, schedules
 from shared.api import kinds, names, node
 from shared.api.objects import Obj
@@ -77,7 +78,7 @@ def _repairs(snapshot: Snapshot, pause: pausing.Pause, cluster: str) -> tuple[li
     ):
         message = f"Someone has paused the repair schedule of {listed(by_hand)} in Reaper."
         report = report.but(warnings=(Concern(reason="SchedulePaused", message=message),))
-    subjects = {facts.subject_of(each) for each in calls} - {facts.REGISTRATION}
+    subjects = {commands.subject_of(each) for each in calls} - {commands.REGISTRATION}
     if refused := sorted(subjects & snapshot.refusals.keys()):
         message = f"Reaper refuses a change for {refused[0]}: {snapshot.refusals[refused[0]]}"
         report = report.but(degraded=(Concern(reason="ScheduleRefused", message=message),))
@@ -94,26 +95,25 @@ def _upkeep(snapshot: Snapshot, inventory: Inventory, cluster: str) -> list[Call
         and (each.owner, each.cluster_name) != (facts.owner_name(view), cluster)
     }
     if inherited:
-        return [facts.Unregister(name) for name in sorted(inherited)]
+        return [commands.Unregister(name) for name in sorted(inherited)]
     calls: list[Call] = []
     # A refusal is cleared only by a call that works.
-    if not _is_registered(inventory, cluster) or facts.REGISTRATION in snapshot.refusals:
-        calls.append(facts.Register(manifests.seed_name(view)))
+    if not _is_registered(inventory, cluster) or commands.REGISTRATION in snapshot.refusals:
+        calls.append(commands.Register(manifests.seed_name(view)))
     if snapshot.keyspaces is not None:
         calls += schedules.calls_for(view, inventory, snapshot.keyspaces, cluster)
     return calls
 
 
 def _verdict(snapshot: Snapshot, inventory: Inventory, calls: list[Call], cluster: str) -> Report:
-    if refusal := snapshot.refusals.get(facts.REGISTRATION):
+    if refusal := snapshot.refusals.get(commands.REGISTRATION):
         return _members_problem(snapshot.view) or reports.stalled(
             "RegistrationFailed",
             f"Reaper cannot register the cluster: {refusal}. It must reach every member on port "
             f"{node.JMX_PORT}; its log has the cause.",
         )
-    if not _is_registered(inventory, cluster) or any(
-        isinstance(c, facts.Unregister) for c in calls
-    ):
+    is_inherited = any(isinstance(each, commands.Unregister) for each in calls)
+    if is_inherited or not _is_registered(inventory, cluster):
         return reports.waiting("Registering", "Registering the cluster with Reaper.")
     if snapshot.jmx_problem:
         return _members_problem(snapshot.view) or reports.stalled(
@@ -126,7 +126,7 @@ def _verdict(snapshot: Snapshot, inventory: Inventory, calls: list[Call], cluste
         message = f"Cannot read the ring's keyspaces: {snapshot.schema_problem}."
         return reports.waiting("SchemaUnreadable", message)
     scheduled = {each.keyspace_name for each in inventory.schedules if each.cluster_name == cluster}
-    if not scheduled and any(isinstance(each, facts.AddSchedule) for each in calls):
+    if not scheduled and any(isinstance(each, commands.AddSchedule) for each in calls):
         return reports.waiting("Scheduling", "Scheduling repairs.")
     return reports.ready(f"Reaper has repair schedules for {len(scheduled)} keyspaces.")
 

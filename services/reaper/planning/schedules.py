@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
-from services.reaper import facts
-from services.reaper.facts import Call, Inventory, Keyspace, Schedule, Terms
+from services.reaper import commands, facts
+from services.reaper.commands import Call, Terms
+from services.reaper.facts import Inventory, Keyspace, Schedule
 from shared.api.reaper import Repairs
 from shared.workloads.view import View
 
@@ -43,15 +44,15 @@ def calls_for(
     for schedule in (each for each in present if each.owner == owner):
         name = schedule.keyspace_name
         if name not in wanted:
-            yield facts.DropSchedule(schedule)
+            yield commands.DropSchedule(schedule)
         elif (terms := _terms(spec, name, wanted[name], schedule)) != _terms_of(schedule):
-            yield facts.ChangeSchedule(schedule, terms)
+            yield commands.ChangeSchedule(schedule, terms)
         else:
             yield from _catching_up(view, inventory, schedule)
     missing = sorted(wanted.keys() - {each.keyspace_name for each in present})
     for position, name in enumerate(missing, 1):
         terms = _terms(spec, name, wanted[name], None)
-        yield facts.AddSchedule(cluster, name, owner, terms, view.now + position * _STAGGER)
+        yield commands.AddSchedule(cluster, name, owner, terms, view.now + position * _STAGGER)
 
 
 def _terms(spec: Repairs, name: str, keyspace: Keyspace, present: Schedule | None) -> Terms:
@@ -88,10 +89,10 @@ def _catching_up(view: View, inventory: Inventory, schedule: Schedule) -> Iterat
         run = unfinished[0]
         is_left_over = run.state == "NOT_STARTED" and run.owner == schedule.owner
         if len(unfinished) == 1 and is_left_over and view.now - run.creation_time > _TRIGGER_SLACK:
-            yield facts.SetState(run, "RUNNING")
+            yield commands.SetState(run, "RUNNING")
         return
     turn = schedule.next_activation - timedelta(days=schedule.scheduled_days_between)
     has_passed = turn + _TRIGGER_SLACK < view.now < schedule.next_activation
     was_taken = any(each.creation_time >= turn - _TRIGGER_SLACK for each in runs)
     if has_passed and turn >= schedule.creation_time and not was_taken:
-        yield facts.StartRun(schedule)
+        yield commands.StartRun(schedule)

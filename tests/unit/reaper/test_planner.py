@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from services.cassandra.intent import DEFAULTS
-from services.reaper import facts
+from services.reaper import commands
 from services.reaper.facts import Inventory, Keyspace, Run, Schedule, Snapshot
 from services.reaper.planning import credentials, manifests, planner
 from shared.api import kinds, node
@@ -154,10 +154,10 @@ def test_a_settled_reaper_is_ready_and_gets_no_step(scene):
 
 def test_it_is_ready_only_once_registered_and_scheduled(scene):
     register, add = scene.calls(clusters=())
-    assert (register, add.keyspace) == (facts.Register("demo-reaper-jmx"), "shop")
+    assert (register, add.keyspace) == (commands.Register("demo-reaper-jmx"), "shop")
     assert scene.plan(clusters=()).report.reason == "Registering"
     assert scene.plan().report.reason == "Scheduling"
-    refusals = {facts.REGISTRATION: "HTTP 400"}
+    refusals = {commands.REGISTRATION: "HTTP 400"}
     assert scene.plan(clusters=(), refusals=refusals).report.reason == "RegistrationFailed"
 
 
@@ -204,20 +204,20 @@ def test_a_keyspace_is_scheduled_within_its_gc_grace(scene, name, keyspace, days
 
 def test_only_our_own_schedule_is_dropped_and_only_on_proof(scene):
     assert scene.calls(schedule(), keyspaces=None) == []
-    assert scene.calls(schedule(), keyspaces={}) == [facts.DropSchedule(schedule())]
+    assert scene.calls(schedule(), keyspaces={}) == [commands.DropSchedule(schedule())]
     theirs = schedule(owner="dba", scheduled_days_between=2)
     assert scene.calls(theirs) == scene.calls(theirs, keyspaces={}) == []
 
 
 def test_a_registration_that_came_with_a_backup_is_removed_and_a_persons_is_not(scene):
-    assert scene.calls(schedule(owner="ringkeeper/source")) == [facts.Unregister("demo")]
-    assert scene.calls(schedule(), schedule(cluster_name="old")) == [facts.Unregister("old")]
+    assert scene.calls(schedule(owner="ringkeeper/source")) == [commands.Unregister("demo")]
+    assert scene.calls(schedule(), schedule(cluster_name="old")) == [commands.Unregister("old")]
     assert scene.calls(schedule(), schedule(cluster_name="other", owner="dba")) == []
 
 
 def test_a_turn_that_reaper_skipped_is_made_up_once(scene):
     skipped = schedule(creation_time=NOW - 8 * DAY, next_activation=NOW + 6 * DAY)
-    assert scene.calls(skipped, run(8)) == [facts.StartRun(skipped)]
+    assert scene.calls(skipped, run(8)) == [commands.StartRun(skipped)]
     assert scene.calls(skipped, run(8), run(0.5, state="ABORTED")) == []
     assert scene.calls(skipped, run(8, state="RUNNING")) == []
     assert scene.calls(skipped.model_copy(update={"state": "PAUSED"}), run(8)) == []
@@ -258,7 +258,7 @@ def test_a_spec_that_kubernetes_may_refuse_comes_after_the_pause(scene):
     scene.record(operation=JOIN)
     scene.edit(reaper={"podTemplate": {"spec": {"priority": "x"}}, "ingress": {"enabled": True}})
     order = [getattr(each, "kind", type(each)) for each in scene.plan(schedule()).steps]
-    assert order == [kinds.CONFIG_MAP, facts.SetState, kinds.DEPLOYMENT, kinds.INGRESS]
+    assert order == [kinds.CONFIG_MAP, commands.SetState, kinds.DEPLOYMENT, kinds.INGRESS]
 
 
 @pytest.mark.parametrize("state", ["Joining", "Leaving"])
