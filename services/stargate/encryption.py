@@ -53,8 +53,10 @@ def config_secret(view: View, password: str) -> Child:
         both = {
             "optional": stage is not TlsStage.REQUIRED,
             "store_type": "PKCS12",
-            **{"keystore": f"{_STORES}/{tls.KEYSTORE}", "keystore_password": password},
-            **{"truststore": f"{_STORES}/{tls.TRUSTSTORE}", "truststore_password": password},
+            "keystore": f"{_STORES}/{tls.KEYSTORE}",
+            "keystore_password": password,
+            "truststore": f"{_STORES}/{tls.TRUSTSTORE}",
+            "truststore_password": password,
         }
         gossip = both | {
             "internode_encryption": "all" if stage.for_clients else "none",

@@ -103,8 +103,12 @@ def deployment(
         ),
     }
     settings = {
-        **{"clusterName": record.cluster_name, "line": line, "auth": record.auth},
-        **{"heapMib": heap_mib, "nodeSelector": rack.node_selector, **encryption.settings},
+        "clusterName": record.cluster_name,
+        "line": line,
+        "auth": record.auth,
+        "heapMib": heap_mib,
+        "nodeSelector": rack.node_selector,
+        **encryption.settings,
         "restores": record.restores,  # it would hold the schema of before
     }
     apis = enabled_apis(view)
@@ -165,11 +169,15 @@ def _coordinator(view: View, line: str, env: dict[str, str], encryption: Encrypt
         spec.image or _image(view, f"coordinator-{line.replace('.', '_')}", line),
         env={**env, "LISTEN": containers.POD_IP},
         ports={
-            **{"gossip": node.GOSSIP_PORT, "cql": node.CQL_PORT, "auth": AUTH_PORT},
-            **{"metrics": HEALTH_PORT, "grpc": GRPC_PORT},
+            "gossip": node.GOSSIP_PORT,
+            "cql": node.CQL_PORT,
+            "auth": AUTH_PORT,
+            "metrics": HEALTH_PORT,
+            "grpc": GRPC_PORT,
         },
         mounts={
-            **{"/tmp": "tmp", "/stargate/log": "log"},
+            "/tmp": "tmp",
+            "/stargate/log": "log",
             **{path: volume["name"] for path, volume in encryption.mounts},
         },
         resources=spec.resources

@@ -146,11 +146,10 @@ def _workloads(snapshot: Snapshot, record: RingRecord, places: list[_Place]) -> 
         yield manifests.deployment(view, each.datacenter, each.rack, each.replicas, encrypted)
     served = [each.name for each in _datacenters(view, record)]
     yield from (manifests.service(view, name) for name in served)
-    chosen = view.spec.stargate.ingress_datacenter
+    chosen = [name for name in served if name == view.spec.stargate.ingress_datacenter]
     running = [name for name in served if name in view.serving]
-    for name in [chosen] if chosen in served else (running or served)[:1]:
-        assert name is not None
-        yield from manifests.ingress(view, name)
+    if served:
+        yield from manifests.ingress(view, (chosen or running or served)[0])
 
 
 def _is_restoring(record: RingRecord) -> bool:
