@@ -188,9 +188,9 @@ def _keyspace_problem(keyspace: Obj | None, places: list[_Place]) -> Report | No
 
 
 def _readiness(places: list[_Place], admitted: list[_Place]) -> Report:
-    if admitted != places:
-        return reports.waiting("Starting", "The first coordinator starts before the others.")
     count = sum(each.replicas for each in places)
+    if sum(each.replicas for each in admitted) < count:
+        return reports.waiting("Starting", "The first coordinator starts before the others.")
     return reports.ready(f"{count} of {count} coordinators are ready.")
 
 

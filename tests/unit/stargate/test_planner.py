@@ -40,13 +40,15 @@ class Bench:
         self.owner = overlay(self.owner, {"spec": spec})
         return self
 
-    def run(self):
+    def run(self, health=()):
         objects = {kind: self.store.all(kind) for kind in COMPONENT_KINDS}
         objects[kinds.CONFIG_MAP][names.record_name("shop")] = {
             "metadata": {"name": "shop-ring"},
             "data": {DATA_KEY: self.record.encode()},
         }
-        view = View(self.owner, "stargate", self.store.now, objects, manifests.DEFAULTS)
+        view = View(
+            self.owner, "stargate", self.store.now, objects, manifests.DEFAULTS, dict(health)
+        )
         plan = planner.plan(Snapshot(view, 'p"w: ö'))
         for step in plan.steps:
             match step:
@@ -153,6 +155,16 @@ def test_coordinators_stop_and_leave_with_their_datacenter(bench):
     bench.with_datacenter("dc2", state=DatacenterState.LEAVING).run()
     assert bench.replicas() == {"shop-dc1-a-stargate": 0}
     assert set(bench.store.all(kinds.SERVICE)) == {"shop-dc1-stargate"}
+
+
+def test_a_stopped_datacenter_without_the_keyspace_keeps_no_other_from_being_ready(bench):
+    bench.with_datacenter("dc2", stopped=True).run()
+    bench.keyspace_reaches("dc1")
+    bench.run()
+    template = bench.store.get(kinds.DEPLOYMENT, "shop-dc1-a-stargate")["spec"]["template"]
+    ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+    bench.store.create(kinds.POD, overlay(template, {"metadata": {"name": "one"}, "status": ready}))
+    assert bench.run(health={"one": None}).report.reason == "Ready"
 
 
 def test_no_coordinator_outlives_a_restore(bench):
