@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import structlog
 
@@ -12,6 +12,9 @@ from shared.api.sidecar import Result, Verb
 from shared.runtime.sidecar import OrderFailed, OrderUnanswered
 
 log = structlog.get_logger()
+
+# Requests time out well before this, so a try that has lasted longer was being answered.
+_UNDER_WAY = timedelta(minutes=2)
 
 
 class Calls:
@@ -39,12 +42,16 @@ class Calls:
         self.keep(lambda *_: False)
 
     async def _run(self, call: Call, last: Outcome, give: Callable[[], Awaitable[Result]]) -> None:
-        outcome = Outcome(call.order, failures=last.failures + 1)
+        outcome, began = Outcome(call.order, failures=last.failures + 1), datetime.now(UTC)
         try:
             outcome = Outcome(call.order, result=await give())
         except OrderUnanswered as error:
-            since = last.silent_since or datetime.now(UTC)
-            outcome = replace(outcome, error=str(error), failures=last.failures, silent_since=since)
+            now = datetime.now(UTC)
+            outcome = replace(outcome, error=str(error), silent_since=now)
+            # One that broke off counts as a failure, or a sidecar could die midway for ever.
+            if now - began < _UNDER_WAY:
+                since = last.silent_since or now
+                outcome = replace(outcome, failures=last.failures, silent_since=since)
         except OrderFailed as error:
             outcome = replace(outcome, error=str(error))
         except Exception as error:  # one left running for ever would block every later backup

@@ -39,7 +39,7 @@ class Outcome:
     finished: datetime | None = None  # while it runs again, the other fields are the last try's
     result: Result | None = None
     error: str | None = None
-    failures: int = 0  # in a row, not counting silence
+    failures: int = 0  # in a row, not counting tries that were never answered
     silent_since: datetime | None = None
 
 
