@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import ClassVar
 
 from services.medusa.calls import Calls
@@ -27,6 +28,7 @@ _HEALTHY_SECONDS = 4.0  # for which an answer stands, however many events arrive
 class _Memory:
     calls: Calls
     healthy: dict[str, float] = field(default_factory=dict)  # by pod UID: when it last answered
+    podless_since: dict[str, datetime] = field(default_factory=dict)  # by member
 
 
 class MedusaController(ComponentController[Snapshot, Call]):
@@ -54,12 +56,19 @@ class MedusaController(ComponentController[Snapshot, Call]):
         memory = self._memories.setdefault(key, _Memory(Calls(lambda: self.wake(key))))
         fresh = time.monotonic() - _HEALTHY_SECONDS
         memory.healthy = {uid: at for uid, at in memory.healthy.items() if at > fresh}
+        memory.podless_since = {
+            name: memory.podless_since.get(name, snapshot.view.now)
+            for name, pod in snapshot.members.items()
+            if pod is None
+        }
         findings = await asyncio.gather(*(self._ping(memory, p) for p in snapshot.able.values()))
         return replace(
             snapshot,
             sidecars=dict(zip(snapshot.able, findings, strict=True)),
             outcomes=memory.calls.keep(planner.what_matters(snapshot)),
-            in_use=self._in_use(key.namespace),
+            podless_since=memory.podless_since,
+            # It goes through every cluster of the namespace.
+            in_use=self._in_use(key.namespace) if snapshot.backups else frozenset(),
         )
 
     def plan(self, snapshot: Snapshot) -> Plan[Call]:

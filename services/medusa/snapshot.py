@@ -49,6 +49,7 @@ class Snapshot:
     outcomes: Mapping[Subject, Outcome] = field(default_factory=dict)
     # By member whose pod is ready: what its sidecar's health check found wrong, if anything.
     sidecars: Mapping[str, str | None] = field(default_factory=dict)
+    podless_since: Mapping[str, datetime] = field(default_factory=dict)  # by member
     in_use: frozenset[str] = frozenset()  # backups that a restore in this namespace is to read
 
     @property

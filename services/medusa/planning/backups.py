@@ -160,15 +160,19 @@ def _why_lost(snapshot: Snapshot, subject: Subject) -> str | None:
         return outcome.error
     if outcome and outcome.silent_since and now - outcome.silent_since > PATIENCE:
         return outcome.error
-    pod = snapshot.members[subject.pod]
-    if subject.pod in snapshot.able or pod is None:  # a StatefulSet soon makes another
-        return None
+    down_since = _down_since(snapshot, subject.pod)
+    return "it is not up" if down_since and now - down_since > PATIENCE else None
+
+
+def _down_since(snapshot: Snapshot, member: str) -> datetime | None:
+    pod = snapshot.members[member]
+    if pod is None:
+        return snapshot.podless_since.get(member)
     condition = condition_of(pod, "Ready") or {}
-    down_since = condition.get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
-    is_down = condition.get("status") != "True"
-    return (
-        "it is not up" if is_down and now - datetime.fromisoformat(down_since) > PATIENCE else None
-    )
+    if condition.get("status") == "True":
+        return None
+    moment = condition.get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
+    return datetime.fromisoformat(moment)
 
 
 def _calls(

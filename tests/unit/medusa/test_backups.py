@@ -40,6 +40,7 @@ class Scene:
         self.shelf.edit(medusa={"storage": {"provider": "gcs", "bucket": "offsite"}, **medusa})
         self.outcomes, self.orders, self.in_use = {}, [], frozenset()
         self.slow, self.failing, self.silent = set(), set(), set()  # of verbs and pods
+        self.podless_since = {}
         self.set_record()
         for pod in PODS:
             spec = {"containers": [{"name": "medusa"}]}
@@ -73,13 +74,17 @@ class Scene:
             self._pass()
         return self
 
+    def plan(self, view):
+        known = {"podless_since": self.podless_since, "in_use": self.in_use}
+        return planner.plan(Snapshot(view, self.outcomes, **known))
+
     def _pass(self):
         self.shelf.now += timedelta(seconds=1)
         for each in self.backups.values():
             each["metadata"].setdefault("creationTimestamp", self.shelf.now.isoformat())
         matters = planner.what_matters(Snapshot(self.shelf.view()))
         self.outcomes = {s: self._ended(s, o) for s, o in self.outcomes.items() if matters(s, o)}
-        plan = planner.plan(Snapshot(self.shelf.view(), self.outcomes, in_use=self.in_use))
+        plan = self.plan(self.shelf.view())
         self.report = plan.report
         self.steps += self.shelf.apply(plan)
         for step in plan.steps:
@@ -285,6 +290,16 @@ def test_patience_with_a_member_counts_from_when_it_went_down():
     down = {"type": "Ready", "status": "False", "lastTransitionTime": scene.shelf.now.isoformat()}
     scene.shelf.change(kinds.POD, PODS[1], {"status": {"conditions": [down]}})
     scene.slow, scene.outcomes = set(), {}  # the same drain restarts this service
+    assert scene.run().phases() == {"a": "Running"}
+    assert scene.run(seconds=backups.PATIENCE.total_seconds()).phases() == {"a": "Failed"}
+
+
+def test_a_member_that_gets_no_pod_after_a_crash_does_not_hold_a_backup_for_ever():
+    scene = Scene()
+    scene.slow = {Verb.BACKUP}
+    scene.add("a").run()
+    del scene.shelf.objects[kinds.POD][PODS[1]]
+    scene.slow, scene.outcomes, scene.podless_since = set(), {}, {PODS[1]: scene.shelf.now}
     assert scene.run().phases() == {"a": "Running"}
     assert scene.run(seconds=backups.PATIENCE.total_seconds()).phases() == {"a": "Failed"}
 
