@@ -103,6 +103,18 @@ MEDUSA = {
         "False",
         f"{_TESTS}/test_backups.py waits_for_a_restore",
     ),
+    "served turn": Guard(
+        "services/medusa/planning/schedules.py",
+        "steps.append(Confirm(kinds.CONFIG_MAP, ledger))",
+        "pass",
+        f"{_TESTS}/test_backups.py take_a_turn_again",
+    ),
+    "newest backup is still there": Guard(
+        "services/medusa/planning/schedules.py",
+        "*proof, ",
+        "",
+        f"{_TESTS}/test_backups.py not_discard_the_last",
+    ),
     "last good backup": Guard(
         "services/medusa/planning/schedules.py",
         "(newer and too_old)",

@@ -16,9 +16,9 @@ from shared.api import kinds, labels, names
 from shared.api.backups import LONGEST_NAME, SCHEDULE, BackupReceipt
 from shared.api.base import Model
 from shared.api.medusa import Schedule
-from shared.api.objects import Obj, labels_of
+from shared.api.objects import Obj, labels_of, name_of
 from shared.api.report import BackupSummary, Report
-from shared.api.steps import Create, Hold, KubeStep, Patch
+from shared.api.steps import Confirm, Create, Hold, KubeStep, Patch
 from shared.api.task import TaskPhase
 from shared.workloads import build, reports
 from shared.workloads.build import Child
@@ -39,7 +39,8 @@ def problem(snapshot: Snapshot) -> Report | None:
 
 def serve(snapshot: Snapshot) -> tuple[list[Child], list[KubeStep]]:
     view, name = snapshot.view, snapshot.view.name("schedules")
-    stored = (view.get(kinds.CONFIG_MAP, name) or {}).get("data") or {}
+    ledger = view.get(kinds.CONFIG_MAP, name) or {}
+    stored = ledger.get("data") or {}
     marks: dict[str, str] = {}
     steps: list[KubeStep] = []
     for schedule in _valid(snapshot):
@@ -48,16 +49,15 @@ def serve(snapshot: Snapshot) -> tuple[list[Child], list[KubeStep]]:
         if turn and turn > served.until:
             backup = _backup(view.cluster, schedule, turn)
             is_busy = any(not (each and each.finished) for _, each in _own(snapshot, schedule))
-            if is_busy or view.get(kinds.RING_BACKUP, backup["metadata"]["name"]):
+            if is_busy or view.get(kinds.RING_BACKUP, name_of(backup)):
                 served = served.but(until=turn)
-            else:  # not the cluster's child: it is needed most when the cluster is gone
+            else:
+                # An old mark would bring back a turn whose backup has since been deleted.
+                steps.append(Confirm(kinds.CONFIG_MAP, ledger))
+                # Not the cluster's child: it is needed most when the cluster is gone.
                 steps.append(Create(kinds.RING_BACKUP, backup, Hold.BORROWED))
         marks[schedule.name] = served.model_dump_json(by_alias=True)
-        steps += [
-            Patch(kinds.RING_BACKUP, each, {"spec": {"discard": True}}, Hold.BORROWED)
-            for each in _expired(snapshot, schedule)
-            if each["metadata"]["name"] not in snapshot.in_use
-        ]
+        steps += _retention(snapshot, schedule)
     return [build.config_map(view, name, marks)] if marks else [], steps
 
 
@@ -80,16 +80,29 @@ def _first_scheduled(snapshot: Snapshot) -> datetime | None:
     return datetime.fromisoformat(created) if created else None
 
 
-def _expired(snapshot: Snapshot, schedule: Schedule) -> Iterator[Obj]:
+def _retention(snapshot: Snapshot, schedule: Schedule) -> list[KubeStep]:
     """Never the newest good backup. A failure stays until the next backup has ended."""
     ended = [
         (backup, receipt)
         for backup, receipt in _own(snapshot, schedule)
         if receipt and receipt.finished and not backup["spec"].get("discard")
     ]
-    yield from (backup for backup, receipt in ended[:-1] if not _is_good(backup, receipt))
     good = [(backup, receipt) for backup, receipt in ended if _is_good(backup, receipt)]
-    now, limit = snapshot.view.now, schedule.max_age_days
+    failures = [backup for backup, receipt in ended[:-1] if not _is_good(backup, receipt)]
+    discards = [
+        Patch(kinds.RING_BACKUP, each, {"spec": {"discard": True}}, Hold.BORROWED)
+        for each in (*failures, *_expired(good, schedule, snapshot.view.now))
+        if name_of(each) not in snapshot.in_use
+    ]
+    # The cache may still show a newest backup that someone has discarded.
+    proof = [Confirm(kinds.RING_BACKUP, backup) for backup, _ in good[-1:] if discards]
+    return [*proof, *discards]
+
+
+def _expired(
+    good: list[tuple[Obj, BackupReceipt]], schedule: Schedule, now: datetime
+) -> Iterator[Obj]:
+    limit = schedule.max_age_days
     for newer, (backup, receipt) in enumerate(reversed(good)):
         too_old = limit and now - (receipt.status.finished or now) > timedelta(days=limit)
         if newer >= schedule.keep or (newer and too_old):

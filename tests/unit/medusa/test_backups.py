@@ -1,6 +1,8 @@
 """The planner of backups, schedules and retention, in virtual time."""
 
+from dataclasses import replace
 from datetime import timedelta
+from itertools import takewhile
 
 import pytest
 
@@ -14,7 +16,7 @@ from shared.api.medusa import NETWORK_POLICY
 from shared.api.objects import name_of
 from shared.api.record import DatacenterRecord, Member, Operation, RingRecord
 from shared.api.sidecar import Result, Verb
-from shared.api.steps import SetStatus
+from shared.api.steps import Confirm, Patch, SetStatus
 from tests.support.workloads import NOW, Shelf
 
 PODS = ("demo-dc1-a-0", "demo-dc1-a-1")
@@ -77,6 +79,20 @@ class Scene:
     def plan(self, view):
         known = {"podless_since": self.podless_since, "in_use": self.in_use}
         return planner.plan(Snapshot(view, self.outcomes, **known))
+
+    def apply_stale(self, view):
+        """Plan from the past, and go as far as the fence would."""
+        plan = self.plan(view)
+
+        def is_current(step):
+            judged = isinstance(step, Confirm | Patch)
+            return (
+                not judged
+                or self.shelf.objects[step.kind].get(name_of(step.current)) == step.current
+            )
+
+        assert plan.steps
+        self.shelf.apply(replace(plan, steps=tuple(takewhile(is_current, plan.steps))))
 
     def _pass(self):
         self.shelf.now += timedelta(seconds=1)
@@ -201,6 +217,23 @@ def test_a_schedule_keeps_its_newest_and_makes_up_for_missed_turns_once():
     assert scene.report.backups.due_by.isoformat() == "2026-03-28T02:30:00+00:00"
     del scene.backups["demo-nightly-20260327-0230"]
     assert scene.run().steps == []
+
+
+def test_a_stale_cache_does_not_take_a_turn_again():
+    scene = Scene(schedules=[NIGHTLY])
+    before = scene.run(0, days=1).shelf.view()
+    (name,) = scene.run().backups
+    scene.add(name, discard=True).run().apply_stale(before)
+    assert scene.backups == {}
+
+
+def test_a_stale_cache_does_not_discard_the_last_good_backup():
+    scene = Scene(schedules=[NIGHTLY]).run(30, days=1).run(30, days=1)
+    older, newer = scene.backups
+    scene.shelf.edit(medusa={"schedules": [{**NIGHTLY, "keep": 1}]})
+    before = scene.shelf.view()
+    scene.add(newer, discard=True).apply_stale(before)
+    assert "discard" not in scene.backups[older]["spec"]
 
 
 def test_failures_and_age_never_take_the_last_good_backup():
