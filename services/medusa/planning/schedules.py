@@ -68,13 +68,13 @@ def summary(snapshot: Snapshot) -> BackupSummary:
         if receipt and _is_good(backup, receipt)
     ]
     name, finished = (good[-1].name, good[-1].status.finished) if good else (None, None)
-    since = finished or _first_scheduled(snapshot)
+    since = max(filter(None, (finished, _first_scheduled(snapshot))), default=None)
     turns = filter(None, (_turn(each, since) for each in _valid(snapshot) if since))
     return BackupSummary(last_name=name, last_finished=finished, due_by=min(turns, default=None))
 
 
 def _first_scheduled(snapshot: Snapshot) -> datetime | None:
-    """So that a schedule which has never worked is overdue too."""
+    """So that a schedule which has never worked is overdue too, and a new one is not."""
     marks = snapshot.view.get(kinds.CONFIG_MAP, snapshot.view.name("schedules"))
     created = marks["metadata"].get("creationTimestamp") if marks else None
     return datetime.fromisoformat(created) if created else None

@@ -345,3 +345,11 @@ def test_a_schedule_that_has_never_worked_is_overdue():
     summary = scene.run(30, days=2).report.backups
     assert summary.last_name is None
     assert summary.due_by < scene.shelf.now - timedelta(days=1)
+
+
+def test_a_first_schedule_is_not_overdue_for_the_turns_before_it():
+    scene = Scene().add("by-hand").run().run(days=30)
+    scene.shelf.edit(medusa={"schedules": [NIGHTLY]})
+    created = {"metadata": {"creationTimestamp": scene.run().shelf.now.isoformat()}}
+    scene.shelf.change(kinds.CONFIG_MAP, "demo-medusa-schedules", created)
+    assert scene.run().report.backups.due_by > scene.shelf.now
