@@ -143,6 +143,12 @@ def _cordons(pools: Sequence[Pool], record: RingRecord, mover: str | None) -> It
                 yield _cordoning(node, pod)
             elif pod not in movers and api.CORDONED_FOR in annotations_of(node):
                 yield _cordoning(node, None)
+        # A restore can take a Machine's deletion back, and leave its Node as it was.
+        for kept in (each for each in pool.machines if not each.deleting):
+            node = pool.snapshot.nodes.get(kept.node_name or "")
+            closed_for = annotations_of(node).get(api.CORDONED_FOR) if node else None
+            if node and closed_for and closed_for not in movers:
+                yield _cordoning(node, None)
 
 
 def _cordoning(node: Obj, pod: str | None) -> Patch:

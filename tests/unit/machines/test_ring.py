@@ -217,6 +217,16 @@ def test_a_refused_move_opens_the_node_holds_the_others_and_is_tried_again():
     assert rack.follow().reason == "MovingMember"
 
 
+def test_a_deletion_that_a_restore_takes_back_leaves_no_node_cordoned():
+    rack, pod = Rack(), f"{RACK}-0"
+    rack.condemn(pod)
+    rack.follow()
+    assert rack.world.cordoned == [rack.hosts[pod]]
+    rack.store.patch(kinds.MACHINE, rack.hosts[pod], {"metadata": {"deletionTimestamp": None}})
+    rack.follow()
+    assert (rack.tasks, rack.world.cordoned) == ([], [])
+
+
 def test_a_stale_claim_or_a_missing_machine_moves_nobody():
     rack, pod = Rack(), f"{RACK}-0"
     rack.condemn(pod)
