@@ -43,8 +43,8 @@ MACHINES = {
     ),
     "marked machine goes": Guard(
         f"{SCALER}/sets.py",
-        "or machine.is_due(stamp_of(snapshot.owner))",
-        "",
+        "if machine.is_due(stamp_of(snapshot.owner)):",
+        "if False:",
         f"{SCALER_TESTS}/test_property.py wanted_machines",
     ),
     "deployment picks surplus": Guard(

@@ -2,18 +2,36 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TypeVar
 
 from services.machine_scaler.controllers.base import ScalerController, acts, list_after, now
+from services.machine_scaler.controllers.refusals import Refusals
 from services.machine_scaler.planning import deployments, sets
 from services.machine_scaler.planning.family import children_of, is_disowned, parent_name
+from services.machine_scaler.settings import ScalerSettings
 from shared.api import kinds
 from shared.api.kinds import Kind
 from shared.api.machines import DEPLOYMENT_LABEL
 from shared.api.objects import Key, Obj, key_of, labels_of
 from shared.api.steps import Plan
+from shared.runtime.context import Context
+
+Snapshot = TypeVar("Snapshot", sets.Snapshot, deployments.Snapshot)
 
 
-class SetController(ScalerController[sets.Snapshot, None]):
+class _GroupController(ScalerController[Snapshot, None]):
+    def __init__(self, context: Context, settings: ScalerSettings) -> None:
+        super().__init__(context, settings)
+        self._refusals = Refusals(context.kube)
+
+    def forget(self, key: Key) -> None:
+        self._refusals.forget(key)
+
+    async def _with_refusal(self, live: Snapshot) -> Snapshot:
+        return replace(live, refusal=await self._refusals.ahead_of(live.owner, self.plan(live)))
+
+
+class SetController(_GroupController[sets.Snapshot]):
     kind = kinds.MACHINE_SET
     watches = (kinds.MACHINE, kinds.MACHINE_DEPLOYMENT)
 
@@ -32,13 +50,13 @@ class SetController(ScalerController[sets.Snapshot, None]):
         if not acts(self.plan(cached)):
             return cached
         live = await list_after(self.kube, kinds.MACHINE, namespace, owner, *machines)
-        return replace(cached, machines=live)
+        return await self._with_refusal(replace(cached, machines=live))
 
     def plan(self, snapshot: sets.Snapshot) -> Plan[None]:
         return sets.plan(snapshot)
 
 
-class DeploymentController(ScalerController[deployments.Snapshot, None]):
+class DeploymentController(_GroupController[deployments.Snapshot]):
     kind = kinds.MACHINE_DEPLOYMENT
     watches = (kinds.MACHINE_SET, kinds.MACHINE, kinds.MACHINE_CLASS)
 
@@ -67,7 +85,7 @@ class DeploymentController(ScalerController[deployments.Snapshot, None]):
         known = (owner, *cached.all_sets, *cached.all_machines)
         all_sets = await list_after(self.kube, kinds.MACHINE_SET, namespace, *known)
         machines = await list_after(self.kube, kinds.MACHINE, namespace, *known, *all_sets)
-        return replace(cached, all_sets=all_sets, all_machines=machines)
+        return await self._with_refusal(replace(cached, all_sets=all_sets, all_machines=machines))
 
     def plan(self, snapshot: deployments.Snapshot) -> Plan[None]:
         return deployments.plan(snapshot)

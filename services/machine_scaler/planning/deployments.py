@@ -14,7 +14,7 @@ from services.machine_scaler.planning.fleet import (
     seconds_until,
     stamp_of,
 )
-from services.machine_scaler.planning.progress import counts, shortfall
+from services.machine_scaler.planning.progress import counts, rejection_of, shortfall
 from shared.api import kinds
 from shared.api import machines as api
 from shared.api.machines import MachineClassSpec, MachineDeploymentSpec, MachineDeploymentStatus
@@ -32,6 +32,7 @@ class Snapshot:
     machine_class: Obj | None
     now: datetime
     grace: timedelta
+    refusal: Verdict | None = None  # of the next set, by the API server
 
     @cached_property
     def spec(self) -> MachineDeploymentSpec:
@@ -223,7 +224,8 @@ def _status(snapshot: Snapshot, obstacle: Verdict | None) -> MachineDeploymentSt
     ]
     outdated = len(machines) - len(updated)
     reason = "Scaling" if not outdated else "Paused" if spec.paused else "Rolling"
-    ready = obstacle or shortfall(spec, machines, now, reason)
+    refusal = snapshot.refusal or next(filter(None, map(rejection_of, snapshot.sets)), None)
+    ready = obstacle or refusal or shortfall(spec, machines, now, reason)
     if ready is None and outdated:
         ready = Verdict(False, reason, f"Machines of an earlier template: {outdated}.")
     elif ready is None and snapshot.triggers.times:

@@ -7,10 +7,19 @@ from typing import Any
 from services.machine_scaler.planning.conditions import Verdict
 from services.machine_scaler.planning.fleet import Machine, in_deletion_order
 from shared.api.machines import MachinePhase, MachineSetSpec
-from shared.api.objects import Obj, generation_of
+from shared.api.objects import Obj, condition_of, generation_of
 
+REJECTED = "Rejected"
 # Reasons that pass only when someone acts.
-STALLS = ("Frozen", "ClassMissing", "ProviderFailing", "InvalidSpec", "TooManyMachines")
+STALLS = ("Frozen", "ClassMissing", "ProviderFailing", "InvalidSpec", "TooManyMachines", REJECTED)
+
+
+def rejection_of(set_or_deployment: Obj) -> Verdict | None:
+    """What its status says of a child that the API server will not create."""
+    ready = condition_of(set_or_deployment, "Ready")
+    if ready is None or ready["reason"] != REJECTED:
+        return None
+    return Verdict(False, REJECTED, ready["message"])
 
 
 def ceiling(spec: MachineSetSpec) -> int:

@@ -36,6 +36,7 @@ class Snapshot:
     now: datetime
     grace: timedelta
     disowned: bool = False  # it names an owner that is gone, so it would drag its machines along
+    refusal: Verdict | None = None  # of the next machine, by the API server
 
 
 def plan(snapshot: Snapshot) -> Plan[None]:
@@ -52,7 +53,7 @@ def plan(snapshot: Snapshot) -> Plan[None]:
     steps: Sequence[KubeStep] = family.adoptions(owner, kinds.MACHINE_SET, kinds.MACHINE, own)
     if not steps and not obstacle:
         steps = tuple(_steps(snapshot, spec, present, room=ceiling(spec) - len(own)))
-    ready = obstacle or shortfall(spec, machines, now) or Verdict(True, "Ready")
+    ready = obstacle or snapshot.refusal or shortfall(spec, machines, now) or Verdict(True, "Ready")
     status = MachineSetStatus(
         **counts(owner, spec, machines, now), conditions=conditions(owner, now, {"Ready": ready})
     )
@@ -74,15 +75,15 @@ def _steps(
     owner = snapshot.owner
     if changes := _own_changes(owner, spec):
         yield PatchOwner(changes)
-    doomed = [each for each in present if _is_doomed(snapshot, each)]
-    others = in_deletion_order(each for each in present if each not in doomed)
+    given_up = [each for each in present if _is_given_up(snapshot, each)]
+    rest = [each for each in present if each not in given_up]
+    failed = [each for each in rest if each.phase is MachinePhase.FAILED]
+    others = in_deletion_order(each for each in rest if each not in failed)
     # A deployment marks the surplus itself: it knows what the other sets have, and whether
     # replicas are about to drop.
     surplus = 0 if family.controller_of(owner) else max(0, len(others) - spec.replicas)
-    # The replacement comes first, so that no pass over a machine sees a repair as finished.
-    if api.SUPERSEDED not in annotations_of(owner):
-        yield from _creations(snapshot, spec, min(room, spec.replicas - len(others)))
-    for machine in (*doomed, *others[:surplus]):
+    # These come before any creation, which a quota may refuse until they have made room.
+    for machine in (*given_up, *others[:surplus]):
         yield Delete(kinds.MACHINE, machine.obj, Hold.BORROWED)
     metadata = templates.machine_metadata(owner, spec)
     for machine in others[surplus:]:
@@ -92,6 +93,11 @@ def _steps(
         )
         if changes:
             yield Patch(kinds.MACHINE, machine.obj, changes, Hold.BORROWED)
+    # Here the replacement comes first, so that no pass over a machine sees a repair as finished.
+    if api.SUPERSEDED not in annotations_of(owner):
+        yield from _creations(snapshot, spec, min(room, spec.replicas - len(others)))
+    for machine in failed:
+        yield Delete(kinds.MACHINE, machine.obj, Hold.BORROWED)
 
 
 def _own_changes(owner: Obj, spec: MachineSetSpec) -> Obj:
@@ -100,8 +106,8 @@ def _own_changes(owner: Obj, spec: MachineSetSpec) -> Obj:
     return {**stated, **family.annotating(family.settling(owner))}
 
 
-def _is_doomed(snapshot: Snapshot, machine: Machine) -> bool:
-    if machine.phase is MachinePhase.FAILED or machine.is_due(stamp_of(snapshot.owner)):
+def _is_given_up(snapshot: Snapshot, machine: Machine) -> bool:
+    if machine.is_due(stamp_of(snapshot.owner)):
         return True
     alone = family.controller_of(snapshot.owner) is None
     return alone and machine.request_has_expired(snapshot.now, snapshot.grace)

@@ -182,6 +182,18 @@ def test_deletions_that_hang_do_not_pile_up_machines():
     assert (len(world.instances), reason(world)) == (8, "TooManyMachines")
 
 
+@pytest.mark.parametrize("how", ["list", "annotation"])
+def test_a_full_quota_strands_no_machine_that_a_scaler_has_cordoned(world, how):
+    victim, world.quota = last_to_go(world), 6
+    world.cordon(victim)
+    if how == "list":
+        world.trigger(victim, 7)
+    else:
+        world.edit(replicas=7).annotate(victim, {api.DELETE_MACHINE: ""})
+    assert victim not in world.settle().settle(15).machines
+    assert (len(world.machines), world.cordoned) == (6, [])
+
+
 def test_no_name_is_used_twice(world):
     for _ in range(3):
         world.edit(replicas=0).settle().edit(replicas=6).settle()

@@ -36,6 +36,7 @@ class World:
         self.made = Counter()
         self.destroyed = set()  # the controller's memory, which a crash loses
         self.booting = True
+        self.quota = None  # the most Machines that the API server admits
         self.watchers = []  # each is shown a plan at the moment when it is made
         self.store.create(
             kinds.MACHINE_CLASS, {"metadata": {"name": "small"}, "spec": {"provider": "lab"}}
@@ -92,6 +93,9 @@ class World:
                 kinds.NODE, {"metadata": {"name": name}, "spec": {"providerID": name}}
             )
             self.set_ready(name, True)
+
+    def is_full(self, kind):
+        return kind == kinds.MACHINE and self.quota is not None and len(self.machines) >= self.quota
 
     def owners(self):
         return [(kind, name) for kind in CONTROLLED for name in self.store.all(kind)]
@@ -164,7 +168,7 @@ class World:
     def _apply(self, step, owner, written):
         match step:
             case Create(kind, obj):
-                if self.store.get(kind, name_of(obj)):
+                if self.store.get(kind, name_of(obj)) or self.is_full(kind):
                     raise Refused
                 self.store.create(kind, obj)
             case Patch(kind, current, changes):
