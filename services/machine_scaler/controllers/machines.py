@@ -91,6 +91,8 @@ class MachineController(ScalerController[Situation, Call]):
 
     async def observe(self, owner: Obj) -> Situation:
         machine, memory = Machine(owner), self._memory[key_of(owner)]
+        # A restore of etcd can take a deletion back, and the machine may then get a new instance.
+        memory.destroyed &= machine.deleting
         node = self.cache.get(kinds.NODE, Key("", machine.node_name or ""))
         situation = Situation(machine, now(), failures=memory.recall(), destroyed=memory.destroyed)
         if node and nodes.machine_of(node) == key_of(owner):

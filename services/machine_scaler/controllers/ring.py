@@ -10,6 +10,7 @@ from shared.api import kinds, labels, names
 from shared.api.kinds import Kind
 from shared.api.objects import Key, Obj, key_of, labels_of, name_of
 from shared.api.steps import Plan
+from shared.bus.cache import Oversized
 from shared.runtime.controller import Controller
 
 _CHILDREN = (kinds.MACHINE_DEPLOYMENT, kinds.STATEFUL_SET, kinds.POD, kinds.CLAIM, kinds.RING_TASK)
@@ -20,6 +21,23 @@ class RingMachinesController(Controller[Snapshot | None, None]):
     watches = (*_CHILDREN, kinds.CONFIG_MAP, kinds.VOLUME, kinds.MACHINE, kinds.NODE)
 
     def keys(self, kind: Kind, obj: Obj) -> Iterable[Key]:
+        """Most clusters have no machines, and their pods' events should cost no pass."""
+        return [key for key in self._clusters_of(kind, obj) if self._has_machines(key)]
+
+    def _has_machines(self, key: Key) -> bool:
+        try:
+            owner = self.context.cache.get(self.kind, key)
+            return owner is not None and self._is_served(owner)
+        except Oversized:
+            return True  # only a pass can read it
+
+    def _is_served(self, owner: Obj) -> bool:
+        asked = any("machines" in each for each in owner["spec"]["cassandra"]["datacenters"])
+        return asked or bool(
+            self.context.cache.of_cluster(kinds.MACHINE_DEPLOYMENT, *key_of(owner))
+        )
+
+    def _clusters_of(self, kind: Kind, obj: Obj) -> Iterable[Key]:
         if kind == kinds.VOLUME:
             claim = obj.get("spec", {}).get("claimRef", {})
             key = Key(claim.get("namespace", ""), claim.get("name", ""))
@@ -36,10 +54,9 @@ class RingMachinesController(Controller[Snapshot | None, None]):
         ]
 
     async def observe(self, owner: Obj) -> Snapshot | None:
-        cache, (namespace, cluster) = self.context.cache, key_of(owner)
-        asked = any("machines" in each for each in owner["spec"]["cassandra"]["datacenters"])
-        if not asked and not cache.of_cluster(kinds.MACHINE_DEPLOYMENT, namespace, cluster):
+        if not self._is_served(owner):
             return None
+        cache, (namespace, cluster) = self.context.cache, key_of(owner)
         deployments, stateful_sets, pods, claims, tasks = (
             {name_of(each): each for each in cache.of_cluster(kind, namespace, cluster)}
             for kind in _CHILDREN
