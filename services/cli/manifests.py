@@ -12,15 +12,20 @@ from services.cli.documents import Document, Problem, Unreadable, parse, sources
 from services.cli.errors import CommandError
 from services.cli.schema_check import check, without_nulls
 from services.cli.text import suggestion
-from shared.api import backups, crds
-from shared.api.k8ssandra import MAX_NAME_LENGTH, K8ssandraSpec
-from shared.api.kinds import K8SSANDRA, RING_BACKUP
+from shared.api import backups, crds, machines
+from shared.api.k8ssandra import K8ssandraSpec
+from shared.api.kinds import RING_BACKUP
 from shared.api.resource import Resource, Schema
 from shared.api.stargate import NO_RELEASE_FOR_5, supports
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _DNS_NAME = rf"{_DNS_LABEL}(\.{_DNS_LABEL})*"
 _LABEL = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+# The two forms that the CRDs' own rules about a name take.
+_LONGEST_NAME = re.compile(r"size\(self\.metadata\.name\) <= ([0-9]+)")
+_NAME_AS_DEFAULT = re.compile(
+    r"has\(self\.spec\.name\) \|\| self\.metadata\.name\.matches\('(.+)'\)"
+)
 _TEXT: Schema = {"type": "string"}
 _ANYTHING: Schema = {"x-kubernetes-preserve-unknown-fields": True}
 # What `kubectl get -o yaml` adds, or what only the API server can judge.
@@ -95,10 +100,19 @@ def _identity_problems(document: Document) -> Iterator[Problem]:
         return
     versions = {each.kind.name: each.kind.api_version for each in crds.RESOURCES}
     kind, version = body["kind"], body["apiVersion"]
-    if kind in versions and version != versions[kind]:
+    if kind in versions and version != versions[kind] and not _is_namesake(kind, version):
         yield document.problem(("apiVersion",), f"a {kind} has apiVersion {versions[kind]}.")
     elif kind not in versions and version in versions.values():
         yield document.problem(("kind",), f"{version} has no {kind}.{suggestion(kind, versions)}")
+
+
+def _is_namesake(kind: str, version: str) -> bool:
+    """Cluster API and others have Machines too, in groups that are no misspelling of ours."""
+    ours = {each.kind.name: each.kind.api_version for each in machines.RESOURCES}.get(kind)
+    group = version.rpartition("/")[0]
+    if ours is None or not group or version in (r.kind.api_version for r in crds.RESOURCES):
+        return False
+    return not suggestion(group, [ours.partition("/")[0]])
 
 
 def _problems(resource: Resource, document: Document) -> list[Problem]:
@@ -116,9 +130,8 @@ def _problems(resource: Resource, document: Document) -> list[Problem]:
 
 
 def _schema(resource: Resource) -> Schema:
-    longest = {K8SSANDRA: MAX_NAME_LENGTH, RING_BACKUP: backups.LONGEST_NAME}.get(
-        resource.kind, 253
-    )
+    limits = (_LONGEST_NAME.fullmatch(each["rule"]) for each in resource.rules)
+    longest = min((int(each[1]) for each in limits if each), default=253)
     label_value = _TEXT | {"maxLength": 63, "pattern": rf"^({_LABEL})?$"}
     metadata = {
         "name": _TEXT | {"maxLength": longest, "pattern": rf"^{_DNS_NAME}$"},
@@ -165,13 +178,21 @@ def _rule_problems(resource: Resource, document: Document) -> Iterator[Problem]:
                 message = each["msg"].removeprefix("Value error, ")
                 yield document.problem(("spec", *each["loc"]), f"{message}.")
         return
-    if resource.kind == RING_BACKUP and document.body["metadata"].get("name") == backups.SHARED:
-        yield document.problem(("metadata", "name"), f"{backups.SHARED_IS_TAKEN}.")
+    yield from _name_problems(resource, document)
     if isinstance(spec, K8ssandraSpec):
         if spec.stargate.enabled and not supports(spec.cassandra.version):
             yield document.problem(("spec", "stargate", "enabled"), f"{NO_RELEASE_FOR_5}.")
         for refusal in spec_problems(spec):
             yield _located(document, refusal.message)
+
+
+def _name_problems(resource: Resource, document: Document) -> Iterator[Problem]:
+    name = document.body["metadata"].get("name")
+    if resource.kind == RING_BACKUP and name == backups.SHARED:
+        yield document.problem(("metadata", "name"), f"{backups.SHARED_IS_TAKEN}.")
+    for each in resource.rules if name and "name" not in document.body["spec"] else ():
+        if (asked := _NAME_AS_DEFAULT.fullmatch(each["rule"])) and not re.fullmatch(asked[1], name):
+            yield document.problem(("spec", "name"), f"{each['message']}.")
 
 
 def _located(document: Document, message: str) -> Problem:

@@ -71,6 +71,8 @@ def _field_schema(schema: Schema, name: str) -> Schema | None:
 def _object(document: Document, value: Any, schema: Schema, path: FieldPath) -> Iterator[Problem]:
     unused = [name for name in schema.get("properties", ()) if name not in value]
     hints = []
+    if len(value) < schema.get("minProperties", 0):
+        yield document.problem(path, f"must have at least {count(schema['minProperties'], 'key')}.")
     for name, child in value.items():
         if known := _field_schema(schema, name):
             yield from check(document, child, known, (*path, name))

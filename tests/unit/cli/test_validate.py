@@ -130,6 +130,46 @@ def test_what_the_controller_would_stall_on_is_a_problem(read):
     assert (problem.line, problem.field) == (13, "spec.cassandra.podTemplate.kind")
 
 
+WORKERS = """\
+apiVersion: ringkeeper.dev/v1alpha1
+kind: MachineDeployment
+metadata: {name: workers}
+spec:
+  selector: {matchLabels: {pool: a}}
+  template: {spec: {class: {name: small}}}
+"""
+ORDERS = """\
+apiVersion: ringkeeper.dev/v1alpha1
+kind: CassandraKeyspace
+metadata: {name: orders}
+spec:
+  cluster: shop
+"""
+
+
+@pytest.mark.parametrize(
+    ("valid", "old", "new", "field"),
+    [
+        (WORKERS, "workers", "w" * 64, "metadata.name"),
+        (WORKERS, "{pool: a}", "{}", "spec.selector.matchLabels"),
+        (WORKERS, "ringkeeper.dev", "ringkeper.io", "apiVersion"),
+        (WORKERS, "v1alpha1", "v1", "apiVersion"),
+        (ORDERS, "orders", "old-orders", "spec.name"),
+        (SHOP, "name: shop", f"name: {'s' * 64}", "metadata.name"),
+    ],
+    ids=["long name", "empty selector", "group", "version", "keyspace", "long cluster"],
+)
+def test_what_the_api_server_would_refuse_is_a_problem(read, valid, old, new, field):
+    assert read(valid).problems == []
+    assert [each.field for each in read(valid.replace(old, new)).problems] == [field]
+
+
+def test_cluster_apis_machines_are_not_taken_for_ours(read):
+    theirs = WORKERS.replace("ringkeeper.dev/v1alpha1", "cluster.x-k8s.io/v1beta2")
+    found = read(f"{theirs}---\n{SHOP}")
+    assert (found.problems, found.skipped) == ([], ["MachineDeployment workers"])
+
+
 def test_the_examples_are_valid():
     found = load([str(ROOT / "deploy/examples")])
     assert found.resources
