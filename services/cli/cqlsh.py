@@ -23,7 +23,7 @@ from shared.api.objects import Key, Obj, has_condition, is_deleting, key_of, nam
 from shared.api.tls import CA, TlsStage
 from shared.kube.client import Kube
 
-_LOGIN_FLAGS = ("-u", "--username", "--credentials")
+_LOGIN_FLAGS = ("-u", "--u", "--cr")  # cqlsh takes --username and --credentials abbreviated too
 _START_CQLSH = "import sys; from cqlshlib.__main__ import main; sys.exit(main())"
 
 
@@ -43,14 +43,17 @@ def cqlsh(
     async def action(kube: Kube) -> int:
         cluster = await find_cluster(kube, namespace, name)
         member = _choose(await cassandra_pods(kube, cluster), cluster, pod)
-        # The superuser's password must not be tried under a name that the user chose.
-        own_login = any(each.startswith(_LOGIN_FLAGS) for each in passed_on)
-        login = None if own_login else await _superuser(kube, cluster)
+        login = None if has_own_login(passed_on) else await _superuser(kube, cluster)
         async with Forwarder(kube) as forwarder:
             address = await forwarder.route(member, CQL_PORT)
             return await _run(address, login, await _authorities(kube, cluster, member), passed_on)
 
     raise typer.Exit(online(kubeconfig, context, action))
+
+
+def has_own_login(arguments: Sequence[str]) -> bool:
+    """The superuser's password must not be tried under a name that the user chose."""
+    return any(each.startswith(_LOGIN_FLAGS) for each in arguments)
 
 
 def _choose(pods: Sequence[Obj], cluster: Obj, wanted: str | None) -> Obj:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from services.cli.cqlsh import has_own_login
 from services.cli.main import COMMANDS, build
 from services.cli.text import parse_seconds, printable, span
 from shared.api.crds import all_crds
@@ -80,6 +81,12 @@ def test_validate_reads_stdin_and_shows_escapes_as_text():
     assert "K8ssandra demo is valid" in ringkeeper("validate", "-f", "-", stdin=demo).stdout
     done = ringkeeper("validate", "-f", "-", stdin=demo + '"\\e[2J": 1\n', expect=1)
     assert r"\x1b[2J: unknown field" in done.stderr
+
+
+@pytest.mark.parametrize("flag", ["-u", "-ualice", "--username=alice", "--user", "--cred"])
+def test_a_login_of_ones_own_is_known_however_it_is_spelt(flag):
+    assert has_own_login(["-e", "DESCRIBE CLUSTER", flag])
+    assert not has_own_login(["-e", "DESCRIBE CLUSTER", "--cqlshrc", "rc", "--color"])
 
 
 def test_wording():
