@@ -54,6 +54,19 @@ await_restore() {
   rm -f "$RUNTIME/held"
 }
 
+# A restore of etcd can bring back a pod from before an upgrade, which no planner gets to refuse.
+refuse_downgrade() {
+  first_line "$STATE/line"
+  [[ $line =~ ^[0-9]+\.[0-9]$ ]] && ((${line/./} > ${RELEASE_LINE/./})) || return 0
+  fail "Cassandra $line has opened this volume, and $RELEASE_LINE cannot read what it writes"
+}
+
+# A full disk is no reason to keep a member down.
+note_release_line() {
+  first_line "$STATE/line"
+  [[ $line == "$RELEASE_LINE" ]] || record line "$RELEASE_LINE" || true
+}
+
 holds_data() {
   local keyspaces=("$DATA"/data/*)
   ((${#keyspaces[@]}))
@@ -279,6 +292,7 @@ mkdir -p "$STATE" "$DATA/logs" || fail "cannot write to the data volume, $DATA"
 flags=() bootstrap=()
 await_restore
 if holds_member; then
+  refuse_downgrade
   await_member_seeds
   say "starting the member that this volume holds, with seeds $seeds"
 else
@@ -286,5 +300,6 @@ else
   use_permit
   say "starting to ${permit[mode]} on permit ${permit[id]}, with seeds $seeds"
 fi
+note_release_line
 write_config || fail "cannot write to $CONF"
 run_jvm

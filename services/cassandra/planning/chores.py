@@ -40,7 +40,7 @@ def resume_chore(situation: Situation, operation: Operation) -> Move:
     chore, pod = record.chore(operation.chore), situation.pod(target.pod)
     if chore is None:
         return Move(journal.end(record, now))
-    name = f"chore-{operation.id}"
+    name = journal.job_name("chore", operation)
     job = situation.snapshot.jobs.get(name)
     if job and job.succeeded:
         return Move(journal.tick_off(journal.end(record, now), chore.id, {target.pod}, now))

@@ -119,6 +119,11 @@ def trouble(situation: Situation, name: str, otherwise: Progress) -> Wait:
             f"Pod {name} cannot be scheduled since {clock(since)}: {reason}. "
             f"{_ways_to_schedule(situation, name)}",
         )
+    if pods.failure_of(pod) and _left_unrecorded(situation, name):
+        return Wait(
+            Stall.MEMBER_LOST,
+            f"The member in {name} is no longer in the ring. {_replace_hint(situation, name)}",
+        )
     if failure := pods.failure_of(pod):
         return Wait(
             Stall.POD_FAILING,
@@ -157,6 +162,14 @@ def _quiet_trouble(situation: Situation, name: str, pod: Obj, otherwise: Progres
         return Wait(otherwise, message)
     message += f" If its log says that the volume is empty: {_replace_hint(situation, name)}"
     return Wait(Stall.MEMBER_LOST if overdue else otherwise, message)
+
+
+def _left_unrecorded(situation: Situation, pod: str) -> bool:
+    """It was removed by hand, or the record was restored from before it left."""
+    member, ring = situation.record.members.get(pod), situation.ring
+    if member is None or pod in situation.busy or ring.strangers:
+        return False
+    return ring.has_left(member.host_id)
 
 
 def _replace_hint(situation: Situation, pod: str) -> str:

@@ -94,8 +94,6 @@ def owe_cleanup(situation: Situation, record: RingRecord, newest: str) -> RingRe
     if record.datacenters[datacenter].state is not DatacenterState.SERVING:
         return record
     older = tuple(pod for pod in situation.members_in(datacenter) if pod != newest)
-    superseded = (Action.CLEANUP, datacenter)
-    chores = tuple(c for c in record.chores if (c.action, c.datacenter) != superseded)
     chore = Chore(
         action=Action.CLEANUP,
         cause=f"datacenter {datacenter} has grown",
@@ -104,4 +102,4 @@ def owe_cleanup(situation: Situation, record: RingRecord, newest: str) -> RingRe
         total=len(older),
         datacenter=datacenter,
     )
-    return journal.owe(record.but(chores=chores), chore)
+    return journal.owe_anew(record, chore)

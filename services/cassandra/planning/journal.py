@@ -81,6 +81,13 @@ def owe(record: RingRecord, chore: Chore) -> RingRecord:
     return record.but(chores=(*record.chores, chore))
 
 
+def owe_anew(record: RingRecord, chore: Chore) -> RingRecord:
+    """In place of the same work on the same datacenter and keyspaces, however far that has got."""
+    same = chore.action, chore.datacenter, chore.keyspaces
+    others = (c for c in record.chores if (c.action, c.datacenter, c.keyspaces) != same)
+    return owe(record.but(chores=tuple(others)), chore)
+
+
 def with_chore(record: RingRecord, chore: Chore) -> RingRecord:
     return record.but(chores=tuple(chore if c.id == chore.id else c for c in record.chores))
 
@@ -130,6 +137,11 @@ def progress_of(chore: Chore) -> str:
 
 def nodes_of(operation: Operation) -> str | None:
     return listed(target.pod for target in operation.targets) or None
+
+
+def job_name(purpose: str, operation: Operation) -> str:
+    """A record that is restored or rebuilt uses its numbers again, while jobs are remembered."""
+    return f"{purpose}-{operation.id}-{operation.since:%Y%m%dT%H%M%S}"
 
 
 def _numbered(record: RingRecord) -> tuple[RingRecord, str]:

@@ -160,9 +160,7 @@ def _owe_cleanups(
             datacenter=datacenter,
             keyspaces=(keyspace,),
         )
-        superseded = Action.CLEANUP, datacenter, (keyspace,)
-        others = (c for c in record.chores if (c.action, c.datacenter, c.keyspaces) != superseded)
-        record = journal.owe(record.but(chores=tuple(others)), cleanup)
+        record = journal.owe_anew(record, cleanup)
     return record
 
 

@@ -142,7 +142,7 @@ def _journalled(situation: Situation, pod: str, cause: str) -> Move:
 
 def _drive(situation: Situation, operation: Operation, pod: str) -> Move:
     """Send the request until the node has gone. Cassandra turns down a second while one runs."""
-    name, rack = f"decommission-{operation.id}", situation.rack_of(pod)
+    name, rack = journal.job_name("decommission", operation), situation.rack_of(pod)
     job, wait = situation.snapshot.jobs.get(name), _streaming(pod)
     begun = situation.ring.witnesses[pod].mode != "NORMAL"
     unheard = job and job.running and job.started and situation.now - job.started > UNHEARD

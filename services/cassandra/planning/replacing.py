@@ -61,7 +61,7 @@ def resume_replacing(situation: Situation, operation: Operation) -> Move:
         record = journal.tick_off(record, operation.chore, {pod}, situation.now)
         return Move(journal.owe(record, repair_after(situation, pod)))
     if claim_uid is not None and claim_uid != operation.new_claim_uid:
-        return Move(record.but(operation=operation.but(new_claim_uid=claim_uid)))
+        return _bind_claim(situation, operation, claim_uid)
     found = situation.pod(pod)
     steps: tuple[Step, ...] = ()
     if found and (uid_of(found) == target.pod_uid and claim_uid is None):
@@ -183,6 +183,18 @@ def _has_turned_unsafe(situation: Situation, operation: Operation, pod: str) -> 
     if chore and chore.accept_data_loss:
         return False
     return situation.snapshot.cql.keyspaces is None or _last_copy(situation, pod) is not None
+
+
+def _bind_claim(situation: Situation, operation: Operation, claim_uid: str) -> Move:
+    """No permit was given on this claim, so a stranger in the ring is not its node.
+
+    It may be a successor that a restored journal has forgotten, so this node would be an extra.
+    """
+    if situation.ring.strangers:
+        return Move(wait=gates.unsettled(situation))
+    if not situation.ring.witnesses:
+        return Move(wait=gates.trouble_among(situation, situation.down, Progress.REPLACING))
+    return Move(situation.record.but(operation=operation.but(new_claim_uid=claim_uid)))
 
 
 def _is_alive(situation: Situation, target: Target) -> bool:

@@ -70,7 +70,7 @@ def begin_replicating(
 def resume_replicating(situation: Situation, operation: Operation) -> Move:
     ring, contact = situation.ring, situation.cql_contact
     keyspaces = situation.snapshot.cql.keyspaces
-    name = f"replicate-{operation.id}"
+    name = journal.job_name("replicate", operation)
     job = situation.snapshot.jobs.get(name)
     wait = _altering(operation.replication)
     if job and job.succeeded:

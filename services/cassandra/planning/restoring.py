@@ -191,7 +191,7 @@ def _ask(
     steps: list[Step] = []
     for member, source in restore.sources.items():
         pod = situation.pod(member)
-        name = f"restore-{operation.id}-{verb}-{member}"
+        name = journal.job_name(f"restore-{verb}-{member}", operation)
         if until_stopped:  # which is a fact about one pod, and not about its volume
             name += f"-{uid_of(pod) if pod and not is_deleting(pod) else 'none'}"
         job = situation.snapshot.jobs.get(name, Job())

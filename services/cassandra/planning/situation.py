@@ -61,6 +61,12 @@ class Situation:
         return tuple(pod for pod in self.active_members if pod not in self.ring.up)
 
     @cached_property
+    def busy(self) -> tuple[str, ...]:
+        """The pods that the operation in progress is about."""
+        operation = self.record.operation
+        return tuple(target.pod for target in operation.targets) if operation else ()
+
+    @cached_property
     def changes(self) -> Mapping[str, tuple[str, ...]]:
         """For each pod that runs an older intent, the fields that changed."""
         found = {

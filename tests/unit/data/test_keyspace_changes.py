@@ -136,6 +136,17 @@ def test_replicas_that_were_given_up_are_cleaned_up_before_they_come_back():
     assert shop.settle().trace() == ["repair", {"dc1": 2}, "cleanup", {"dc1": 3}, "repair"]
 
 
+def test_a_join_does_not_let_replicas_come_back_before_their_cleanup():
+    shop = Shop(has={"dc1": 3}, asks={"dc1": 2})
+    shop.run_until(lambda _: shop.replicas == {"dc1": 2})
+    shop.ask(dc1=3)
+    scenes.resize(shop, 4)
+    assert shop.settle().trace() == [
+        *("repair", {"dc1": 2}, "cleanup"),
+        *({"dc1": 3}, "repair", "cleanup"),
+    ]
+
+
 def test_a_move_fills_the_new_datacenter_before_it_leaves_the_old():
     shop = Shop(datacenter(), datacenter("dc2"), has={"dc1": 1}, asks={"dc2": 1}).settle()
     assert shop.trace() == [{"dc1": 1, "dc2": 1}, "repair", {"dc2": 1}, "cleanup"]

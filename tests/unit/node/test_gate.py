@@ -362,6 +362,19 @@ def test_an_image_of_another_release_line_never_opens_the_volume(pod):
     assert not (pod.root / "data/ringkeeper").exists()
 
 
+def test_a_member_is_not_started_on_a_lower_release_line(pod):
+    older = SETTINGS.but(version="4.1.9")
+    pod.become_member()
+    pod.start(older)
+    pod.held("Cassandra 5.0 has opened this volume")
+    assert pod.gates[-1].wait(30) == 1
+    (pod.root / "data/ringkeeper/line").unlink()  # as on a volume from before this record
+    for settings in (older, SETTINGS):
+        pod.start(settings)
+        pod.launched()
+        pod.stop()
+
+
 def test_options_reach_java_as_typed(pod):
     options = ("-Da=two words", "-Db='$(id)' `id` *", f"-Dc={json.dumps({'é': 1})}\nx")
     pod.permit("join")

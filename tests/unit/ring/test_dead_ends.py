@@ -10,16 +10,12 @@ from tests.unit.ring.world.kubelet import NOWHERE
 from tests.unit.ring.world.scenes import FOURTH, A, B, C
 
 
-def until_reason(world, reason):
-    world.run_until(lambda _: world.report.reason == reason, passes=100)
-
-
 def test_a_join_makes_way_for_the_replacement_that_it_needs():
     world = scenes.ready()
     scenes.resize(world, 4)
     scenes.until_operation(world, OperationType.JOIN)
     world.kubelet.lose_host(B)
-    until_reason(world, Stall.MEMBER_LOST)
+    scenes.until_reason(world, Stall.MEMBER_LOST)
     world.add_task("replace", pod=B)
     assert sorted(world.settle().record.members) == [A, FOURTH, B, C]
 
@@ -54,7 +50,7 @@ def test_a_mistyped_version_is_not_stranded_by_a_jump_to_the_next_line():
     scenes.edit(world, version="4.1.99")
     world.run_until(lambda _: world.record.failed_restart)
     scenes.edit(world, version="5.0.6")
-    until_reason(world, Stall.INVALID_SPEC)
+    scenes.until_reason(world, Stall.INVALID_SPEC)
     scenes.edit(world, version="4.1.9")
     assert world.settle().record.version == "4.1.9"
 
@@ -62,7 +58,7 @@ def test_a_mistyped_version_is_not_stranded_by_a_jump_to_the_next_line():
 def test_a_waiting_task_does_not_hide_the_canary():
     world = scenes.ready()
     scenes.edit(world, version="5.0.6", upgrade={"canary": True})
-    until_reason(world, Progress.AWAITING_APPROVAL)
+    scenes.until_reason(world, Progress.AWAITING_APPROVAL)
     world.add_task("replace", pod=B)
     scenes.run(world, 5)
     assert world.report.reason == Progress.AWAITING_APPROVAL

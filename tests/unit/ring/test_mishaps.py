@@ -20,10 +20,6 @@ def fail(world, action):
     return lambda: setattr(world.jobs, "_work", work)
 
 
-def until_reason(world, reason):
-    world.run_until(lambda _: world.report.reason == reason)
-
-
 def until_streaming(world, pod):
     processes = world.cassandra.processes
     world.run_until(lambda _: pod in processes and processes[pod].mode == "JOINING")
@@ -35,7 +31,7 @@ def with_an_unfilled_datacenter():
     fail(world, Action.REBUILD)
     second = {**specs.datacenter("dc2", 1, "a"), "rebuild": {"keyspaces": {"orders": 1}}}
     scenes.edit(world, datacenters=[specs.datacenter(), second])
-    until_reason(world, "OperationFailing")
+    scenes.until_reason(world, "OperationFailing")
     return world
 
 
@@ -63,7 +59,7 @@ def test_a_value_that_silences_a_ready_pod_stalls_and_can_be_reverted():
     view, before = world._view, scenes.pod_uids(world)
     world._view = lambda pod: NoAnswer("timed out") if settings_of(pod).jvm_options else view(pod)
     scenes.edit(world, config=specs.jvm_options("-Dsilent=true"))
-    until_reason(world, "PodFailing")
+    scenes.until_reason(world, "PodFailing")
     scenes.edit(world, config=None)
     assert scenes.restarted(world.settle(), before) == [A]
 
@@ -157,7 +153,7 @@ def test_an_unlock_lets_a_restart_past_a_failing_decommission():
 
     world.cassandra.advance = never_leave
     scenes.resize(world, 3)
-    until_reason(world, "OperationFailing")
+    scenes.until_reason(world, "OperationFailing")
     scenes.edit(world, heapSize="2Gi")
     scenes.edit_top(world, unlockNextOperation=True)
     scenes.run(world, 30)
@@ -180,7 +176,7 @@ def test_a_join_that_keeps_failing_stalls_and_slows_down():
     world = scenes.ready()
     world.cassandra._finish_joining = lambda process: setattr(process, "mode", "JOINING_FAILED")
     scenes.resize(world, 4)
-    until_reason(world, "OperationFailing")
+    scenes.until_reason(world, "OperationFailing")
     began = world.store.seconds
     world.run_until(lambda _: world.record.operation.failures == 9)
     assert world.store.seconds - began > 255
@@ -201,7 +197,7 @@ def test_a_withdrawn_upgrade_owes_no_snapshot():
     world = scenes.ready()
     fail(world, Action.SNAPSHOT)
     scenes.edit(world, version="5.0.6")
-    until_reason(world, "OperationFailing")
+    scenes.until_reason(world, "OperationFailing")
     scenes.edit(world, version="4.1.9")
     assert world.settle().record.upgrade is None
 

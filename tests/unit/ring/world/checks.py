@@ -114,7 +114,9 @@ def _check_volume(world, pod):
     disk = world.kubelet.disk_of(pod)
     process = world.cassandra.processes.get(pod)
     holds_member = any(each.disk is disk for each in world.cassandra.members.values())
-    if not holds_member:
+    # A former member that keeps trying to start is judged as a member is.
+    starts_by_itself = process is not None and process.permit is None and process.mode == "STARTING"
+    if not holds_member and not starts_by_itself:
         assert process is None, f"the volume of {pod} was deleted under a running node"
         return
     operation = world.record.operation

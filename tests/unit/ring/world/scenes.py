@@ -41,6 +41,10 @@ def until_operation(world, kind):
     world.run_until(lambda _: world.record.operation and world.record.operation.type == kind)
 
 
+def until_reason(world, reason):
+    world.run_until(lambda _: world.report.reason == reason)
+
+
 def pod_uids(world):
     return {name: uid_of(pod) for name, pod in world.store.all(kinds.POD).items()}
 

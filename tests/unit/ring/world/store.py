@@ -77,6 +77,13 @@ class Store:
         del self._objects[kind][name]
         self.version += 1
 
+    def backup(self):
+        return {kind: dict(objects) for kind, objects in self._objects.items()}
+
+    def restore(self, backup):
+        self._objects = defaultdict(dict, {kind: dict(each) for kind, each in backup.items()})
+        self.version += 1
+
     def _put(self, kind, obj):
         self.version += 1
         obj = merge_patch(obj, {"metadata": {"resourceVersion": str(self.version)}})

@@ -61,6 +61,16 @@ class World:
         self.store.create(kinds.RING_TASK, {"metadata": {"name": name}, "spec": spec})
         return name
 
+    def restore_etcd(self, backup):
+        """Cassandra and its disks do not go back, and the operator keeps running."""
+        running = self.store.all(kinds.POD)
+        self.store.restore(backup)
+        for name, pod in running.items():
+            restored = self.store.get(kinds.POD, name)
+            if not (restored and uid_of(restored) == uid_of(pod) and pods.host_of(restored)):
+                self.cassandra.stop(name, cleanly=True)
+        self.note("EVENT etcd is restored")
+
     def note(self, text):
         if not self.log or self.log[-1][1] != text:
             self.log.append((self.store.seconds, text))
