@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import aiohttp
 
-from services.cassandra import pods
 from services.cassandra.clients.logins import try_login
 from services.cassandra.clients.management import Management, ManagementUnreachable
 from services.cassandra.clients.statements import FACTORY, role_problem
@@ -20,6 +19,7 @@ from shared.api.tls import CA, TlsStage
 from shared.cql.client import Cql, connect
 from shared.cql.credentials import Credentials
 from shared.kube.client import Kube
+from shared.workloads.pods import address_of
 
 Route = Callable[[Obj, int], Awaitable[tuple[str, int]]]
 
@@ -28,7 +28,7 @@ _UNWATCHED_SECONDS = 10.0
 
 
 async def direct(pod: Obj, port: int) -> tuple[str, int]:
-    address = pods.address_of(pod)
+    address = address_of(pod)
     if address is None:
         raise ManagementUnreachable(f"pod {name_of(pod)} has no address")
     return address, port

@@ -1,13 +1,10 @@
-"""What Kubernetes says of a Cassandra pod."""
+"""What Kubernetes says of a Cassandra pod, beyond what shared.workloads.pods reads of any."""
 
 from datetime import datetime
 
 from shared.api import node
 from shared.api.objects import Obj, condition_of, uid_of
-from shared.workloads.pods import address_of as address_of
-from shared.workloads.pods import failure_of as failure_of
-from shared.workloads.pods import is_ready as is_ready
-from shared.workloads.pods import unschedulable_reason as unschedulable_reason
+from shared.workloads.pods import address_of
 
 
 def host_of(pod: Obj) -> str | None:

@@ -12,6 +12,7 @@ from services.cassandra.planning import gates, journal
 from services.cassandra.planning.keyspace_changes import describe, repair_owed
 from services.cassandra.planning.keyspace_targets import Managed, Replicas
 from services.cassandra.planning.moves import Progress
+from services.cassandra.planning.retries import TRIES
 from services.cassandra.planning.situation import Situation
 from shared.api import kinds, names
 from shared.api.data import KeyspaceStatus
@@ -75,7 +76,7 @@ def _create(subject: Subject, situation: Situation, keyspace: Managed) -> Plan[C
 def _standing(subject: Subject, situation: Situation, keyspace: Managed) -> Verdict:
     record, current = situation.record, keyspace.current
     repair = repair_owed(record, keyspace.name)
-    if repair and repair.error and repair.failures >= verdicts.TRIES:
+    if repair and repair.error and repair.failures >= TRIES:
         earlier = describe(repair.replicas_before or current)
         message = (
             f"The repair fails on {repair.error}. It is retried; that pod's log has more. To take "

@@ -20,6 +20,7 @@ from services.cassandra.snapshot import Snapshot
 from shared.api import names
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.objects import Key, Obj, generation_of, key_of, name_of, uid_of, version_of
+from shared.workloads.pods import is_ready
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Sighting:
         """Changes when the schema does, or a member starts anew, as each does after a restore."""
         views = [each for each in self.snapshot.views.values() if isinstance(each, NodeView)]
         return (
-            {pods.incarnation(pod) for pod in self.snapshot.pods.values() if pods.is_ready(pod)},
+            {pods.incarnation(pod) for pod in self.snapshot.pods.values() if is_ready(pod)},
             {view.schema for view in views},
         )
 

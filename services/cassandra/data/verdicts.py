@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Never, TypeVar
 
+from services.cassandra.planning.retries import TRIES
 from services.cassandra.planning.situation import Situation
 from shared.api import data
 from shared.api.data import DataStatus
@@ -15,8 +16,6 @@ from shared.api.status import Condition
 from shared.api.steps import Plan, SetStatus
 
 Status = TypeVar("Status", bound=DataStatus)
-
-TRIES = 3  # before a failure is taken for more than a blip
 
 
 class Reason(StrEnum):

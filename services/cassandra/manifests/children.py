@@ -37,6 +37,12 @@ def volume_of(claim_or_template: Obj) -> Volume:
     return Volume(size=size, storage_class=spec.get("storageClassName"))
 
 
+def capacity_of(claim: Obj | None) -> str | None:
+    """What its volume really has, once it is bound."""
+    capacity: str | None = ((claim or {}).get("status") or {}).get("capacity", {}).get("storage")
+    return capacity
+
+
 def gossip_service(cluster: str) -> Obj:
     spec = {
         "clusterIP": "None",

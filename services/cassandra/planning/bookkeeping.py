@@ -52,7 +52,6 @@ def _members(situation: Situation) -> RingRecord:
     record, ring = situation.record, situation.ring
     if record.phase in (Phase.PROVISIONING, Phase.FORMING):
         return record
-    busy = {each.pod for each in record.operation.targets} if record.operation else set()
     for pod in (pod for rack in situation.racks for pod in rack.own(ring.witnesses)):
         host_id, claim_uid = ring.witnesses[pod].host_id, situation.claim_uid(pod)
         known = record.members.get(pod)
@@ -62,7 +61,7 @@ def _members(situation: Situation) -> RingRecord:
         if known and known.host_id == host_id:
             record = record.but(members={**record.members, pod: member})
         elif (
-            pod not in busy
+            pod not in situation.busy
             and ring.settled_host_id(pod) in ring.strangers
             and (known is None or known.host_id not in ring.owners)
         ):

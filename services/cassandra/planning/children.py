@@ -32,7 +32,7 @@ def child_steps(situation: Situation) -> tuple[Step, ...]:
 
 def min_available(situation: Situation) -> int:
     """A joining pod turns ready before it is recorded, so it counts from the start."""
-    counted = set(situation.active_members or _founders(situation))
+    counted = set(situation.active_members or situation.wanted_pods)
     operation = situation.record.operation
     if operation and operation.type is OperationType.JOIN:
         counted.update(target.pod for target in operation.targets)
@@ -54,14 +54,10 @@ def credentials_problem(situation: Situation) -> Wait | None:
     return Wait(Stall.CREDENTIALS_UNUSABLE, problem) if problem else None
 
 
-def _founders(situation: Situation) -> tuple[str, ...]:
-    return tuple(pod for rack in situation.active_racks for pod in rack.wanted_pods)
-
-
 def _seeds(situation: Situation) -> tuple[str, ...]:
     """Never a node that is yet to join: a seed skips streaming."""
     members = situation.active_members or tuple(situation.record.members)
-    return situation.seeds_among(members or _founders(situation))
+    return situation.seeds_among(members or situation.wanted_pods)
 
 
 def _generated(situation: Situation) -> dict[str, tuple[str, str]]:

@@ -1,20 +1,18 @@
 """Maintenance, one member at a time. A failed turn gives up the journal, and is tried later."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 
-from services.cassandra import pods
 from services.cassandra.commands import RunWork
 from services.cassandra.planning import gates, journal
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.moves import Move, Progress, Stall, Wait, most_urgent
+from services.cassandra.planning.retries import TRIES, pause_after
 from services.cassandra.planning.situation import Situation
 from services.cassandra.ring import Action, Work
 from shared.api.record import Chore, Operation, OperationType, Phase
 from shared.api.report import Concern
+from shared.workloads.pods import is_ready
 
-TRIES = 3  # after which a task fails, and Ringkeeper's own chore is reported
-LONGEST_PAUSE_SECONDS = 300
 _STREAMING = (Action.REPAIR, Action.REBUILD)
 
 
@@ -47,7 +45,7 @@ def resume_chore(situation: Situation, operation: Operation) -> Move:
     if job and not job.running and not job.outcome_unknown:
         return _failed(situation, chore, f"{target.pod}: {job.error}")
     view = situation.ring.view(target.pod)
-    if pod is None or not pods.is_ready(pod) or (view and view.host_id != target.host_id):
+    if pod is None or not is_ready(pod) or (view and view.host_id != target.host_id):
         return _failed(situation, chore, f"{target.pod} went down")
     work = Work(
         Action(chore.action),
@@ -116,8 +114,9 @@ def _failed(situation: Situation, chore: Chore, error: str) -> Move:
     if chore.task and failures >= TRIES:
         detail = f"{chore.action} failed {failures} times, last on {error}"
         return Move(journal.close_chore(record, chore, situation.now, Outcome.FAILED, detail))
-    pause = timedelta(seconds=min(2 ** min(failures - 1, 16), LONGEST_PAUSE_SECONDS))
-    later = chore.but(failures=failures, error=error, retry_at=situation.now + pause)
+    later = chore.but(
+        failures=failures, error=error, retry_at=situation.now + pause_after(failures)
+    )
     return Move(journal.with_chore(record, later))
 
 

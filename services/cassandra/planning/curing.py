@@ -14,6 +14,7 @@ from shared.api import kinds
 from shared.api.objects import Obj, is_deleting
 from shared.api.record import OperationType
 from shared.api.steps import Delete, Hold
+from shared.workloads.pods import address_of, failure_of, is_ready
 
 # Gossip normally finds a restarted node within a few of its one-second rounds.
 GOSSIP_GRACE = timedelta(seconds=5)
@@ -23,9 +24,7 @@ def cure(situation: Situation) -> Move | None:
     for rack in situation.active_racks:
         for name in rack.own(situation.snapshot.pods):
             pod = situation.snapshot.pods[name]
-            cause = (
-                None if is_deleting(pod) or pods.is_ready(pod) else _ailment(situation, name, pod)
-            )
+            cause = None if is_deleting(pod) or is_ready(pod) else _ailment(situation, name, pod)
             if cause is None:
                 continue
             wait = Wait(Progress.APPLYING, f"Recreating pod {name}: {cause}.")
@@ -46,10 +45,10 @@ def reintroductions(situation: Situation) -> tuple[StartJob, ...]:
     """Nodes that all came back at new addresses may each know only themselves."""
     witnesses = situation.ring.witnesses
     addresses = {
-        pods.address_of(pod)
+        address_of(pod)
         for name in witnesses
         if (pod := situation.pod(name))
-        and pods.is_ready(pod)
+        and is_ready(pod)
         and situation.now - pods.readiness_changed(pod) > GOSSIP_GRACE
     }
     return tuple(
@@ -61,7 +60,7 @@ def reintroductions(situation: Situation) -> tuple[StartJob, ...]:
 
 
 def _ailment(situation: Situation, name: str, pod: Obj) -> str | None:
-    if pods.failure_of(pod) and holds_anothers_address(situation, name):
+    if failure_of(pod) and holds_anothers_address(situation, name):
         return "it was given another member's address"
     if (
         name in situation.changes
@@ -77,19 +76,19 @@ def _spared(situation: Situation, name: str) -> bool:
     record = situation.record
     if name not in record.members or name == record.failed_restart or record.unlocked:
         return False
-    if record.operation and any(target.pod == name for target in record.operation.targets):
+    if name in situation.busy:
         return False
     if situation.changes[name] == ("version",) and upgrading.canary_hold(situation):
         return True
     failed = situation.pod(record.failed_restart or "")
-    if failed is None or not pods.failure_of(failed) or "nodeSelector" in situation.changes[name]:
+    if failed is None or not failure_of(failed) or "nodeSelector" in situation.changes[name]:
         return False
     return set(differences(intent_of(failed), situation.rack_of(name).intent)) <= {"nodeSelector"}
 
 
 def _is_idle(situation: Situation, name: str, pod: Obj) -> bool:
     view, operation = situation.ring.view(name), situation.record.operation
-    busy = operation is not None and any(target.pod == name for target in operation.targets)
+    busy = name in situation.busy
     if view and view.mode != "STARTING":
         return False  # it is streaming, or has just become normal
     if operation and busy and operation.type is OperationType.DECOMMISSION:

@@ -37,9 +37,9 @@ def shortfall(situation: Situation) -> Wait | None:
         return Wait(Stall.CERTIFICATES_UNUSABLE, problem)
     if not stages_ahead(situation):
         return None
-    stopped = [rack.datacenter for rack in situation.racks if rack.stopped and rack.members]
+    stopped = situation.stopped_datacenter
     if stopped and not situation.outdated:
-        message = f"Changing TLS restarts every member, so start datacenter {stopped[0]}."
+        message = f"Changing TLS restarts every member, so start datacenter {stopped}."
         return Wait(Stall.DATACENTER_STOPPED, message)
     coordinators = situation.snapshot.coordinator_stages.items()
     behind = [pod for pod, stage in coordinators if stage is not situation.record.tls]

@@ -86,7 +86,7 @@ def _founding(situation: Situation) -> Iterator[str]:
     for rack in situation.racks:
         size = 0 if rack.stopped else rack.wanted
         yield f"Create StatefulSet {rack.name} with {size} pods, each with {rack.volume.size}."
-    founders = sum(rack.wanted for rack in situation.active_racks)
+    founders = len(situation.wanted_pods)
     yield f"Form a ring of {founders} members of Cassandra {situation.spec.version}, all at once."
     yield "Replicate the system keyspaces."
     if situation.spec.auth.enabled:

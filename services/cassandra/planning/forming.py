@@ -12,7 +12,7 @@ from shared.api.record import DatacenterState, Member, Operation, OperationType,
 def begin_forming(situation: Situation) -> Move | None:
     if situation.record.phase is not Phase.PROVISIONING:
         return None
-    founders = tuple(pod for rack in situation.active_racks for pod in rack.wanted_pods)
+    founders = situation.wanted_pods
     if not founders:
         return None
     if situation.spec.tls.enabled and (wait := encrypting.shortfall(situation)):

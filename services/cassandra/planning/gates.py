@@ -12,6 +12,7 @@ from shared.api import names
 from shared.api.objects import Obj, is_deleting
 from shared.api.phrases import clock, listed
 from shared.api.record import Phase
+from shared.workloads.pods import failure_of, is_ready, unschedulable_reason
 
 # How long a pod may be unready, with nothing else to show for it, before it counts as broken.
 PATIENCE = timedelta(minutes=10)
@@ -36,10 +37,10 @@ def disruption(situation: Situation, excusing: Iterable[str] = ()) -> Wait | Non
 def settled_ring(situation: Situation) -> Wait | None:
     """Streaming and schema changes need this, and no unlock waives it."""
     ring = situation.ring
-    if stopped := [rack.datacenter for rack in situation.racks if rack.stopped and rack.members]:
+    if stopped := situation.stopped_datacenter:
         return Wait(
             Stall.DATACENTER_STOPPED,
-            f"This change needs the whole ring, and datacenter {stopped[0]} is stopped. "
+            f"This change needs the whole ring, and datacenter {stopped} is stopped. "
             "Start it, or take the change back.",
         )
     if not ring.witnesses:
@@ -79,10 +80,10 @@ def topology(situation: Situation) -> Wait | None:
 
 def is_broken(situation: Situation, pod: Obj) -> bool:
     """It serves nothing and is not about to, so restarting it disrupts nothing."""
-    if pods.is_ready(pod) or is_deleting(pod):
+    if is_ready(pod) or is_deleting(pod):
         return False
     overdue = situation.now - pods.readiness_changed(pod) > PATIENCE
-    return bool(pods.unschedulable_reason(pod) or pods.failure_of(pod) or overdue)
+    return bool(unschedulable_reason(pod) or failure_of(pod) or overdue)
 
 
 def trouble_among(situation: Situation, among: Iterable[str], otherwise: Progress) -> Wait:
@@ -112,19 +113,19 @@ def trouble(situation: Situation, name: str, otherwise: Progress) -> Wait:
     if is_deleting(pod):
         return Wait(otherwise, f"Waiting for pod {name} to stop.")
     since = pods.readiness_changed(pod)
-    if reason := pods.unschedulable_reason(pod):
+    if reason := unschedulable_reason(pod):
         fresh = situation.now - since < SCHEDULING_GRACE
         return Wait(
             otherwise if fresh else Stall.POD_UNSCHEDULABLE,
             f"Pod {name} cannot be scheduled since {clock(since)}: {reason}. "
             f"{_ways_to_schedule(situation, name)}",
         )
-    if pods.failure_of(pod) and _left_unrecorded(situation, name):
+    if failure_of(pod) and _left_unrecorded(situation, name):
         return Wait(
             Stall.MEMBER_LOST,
             f"The member in {name} is no longer in the ring. {_replace_hint(situation, name)}",
         )
-    if failure := pods.failure_of(pod):
+    if failure := failure_of(pod):
         return Wait(
             Stall.POD_FAILING,
             f"Pod {name} is failing since {clock(since)}: {failure.rstrip('.')}. Correct or "

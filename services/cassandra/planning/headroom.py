@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from services.cassandra.manifests.children import capacity_of
 from services.cassandra.planning import gates, replication
 from services.cassandra.planning.keyspace_targets import as_planned
 from services.cassandra.planning.moves import Progress, Stall, Wait
@@ -77,7 +78,7 @@ def _disk_refusal(situation: Situation, pod: str) -> Wait | None:
 def _room(situation: Situation, pod: str) -> int | None:
     """Cassandra cannot tell its free space, so this is the claim's capacity less its live data."""
     view, claim = situation.ring.view(pod), situation.claim(pod)
-    capacity = ((claim or {}).get("status") or {}).get("capacity", {}).get("storage")
+    capacity = capacity_of(claim)
     if view is None or capacity is None:
         return None
     return max(0, int(amount(capacity)) - view.load_bytes)

@@ -8,6 +8,7 @@ from services.cassandra import pods
 from services.cassandra.ring import NoAnswer, NodeView
 from services.cassandra.snapshot import Snapshot
 from shared.api.record import RingRecord
+from shared.workloads.pods import address_of, is_ready
 
 LEAVING_MODES = ("LEAVING", "DECOMMISSION_FAILED")
 
@@ -83,9 +84,9 @@ class Ring:
     def settled_host_id(self, pod: str) -> str | None:
         """The host ID of a ready, normal pod that all witnesses see alive at its address."""
         found, view = self.snapshot.pods.get(pod), self.witnesses.get(pod)
-        if not (found and view and view.host_id and pods.is_ready(found)):
+        if not (found and view and view.host_id and is_ready(found)):
             return None
-        address = pods.address_of(found)
+        address = address_of(found)
         seen = all(
             other.members.get(view.host_id) == address and address in other.live
             for other in self.witnesses.values()

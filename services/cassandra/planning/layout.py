@@ -15,6 +15,7 @@ from shared.api.labels import MACHINE_POOL
 from shared.api.medusa import Medusa
 from shared.api.objects import Obj, has_condition, is_deleting, key_of, labels_of
 from shared.api.record import DatacenterRecord, DatacenterState, Phase, RingRecord
+from shared.workloads.pods import failure_of, is_ready, unschedulable_reason
 
 SNAPSHOT = "snapshot"
 
@@ -166,7 +167,7 @@ def _held(snapshot: Snapshot, stateful_set: Obj | None, members: list[str]) -> I
     if stateful_set:
         return intents.intent_of(stateful_set["spec"]["template"])
     found = (snapshot.pods[pod] for pod in members if pod in snapshot.pods)
-    return next((intents.intent_of(pod) for pod in found if pods.is_ready(pod)), None)
+    return next((intents.intent_of(pod) for pod in found if is_ready(pod)), None)
 
 
 def _held_back(intent: Intent, held: Intent | None, record: RingRecord) -> Intent:
@@ -182,7 +183,7 @@ def _workable(
     """A member must run in order to leave, and its rack has no place in the spec to correct."""
     kept = (pod for pod in members if pod not in snapshot.lost_disks)
     found = [snapshot.pods[pod] for pod in kept if pod in snapshot.pods]
-    if held is None or any(map(pods.unschedulable_reason, found)):
+    if held is None or any(map(unschedulable_reason, found)):
         return None
     if any(map(_keeps_failing, found)):
         return inherited.but(node_selector=held.node_selector)
@@ -192,7 +193,7 @@ def _workable(
 def _keeps_failing(pod: Obj) -> bool:
     containers = (pod.get("status") or {}).get("containerStatuses", ())
     crashed_once = pods.has_ever_run(pod) and not any(c.get("restartCount") for c in containers)
-    return pods.failure_of(pod) is not None and not crashed_once
+    return failure_of(pod) is not None and not crashed_once
 
 
 def _parting(inherited: Intent, held: Intent | None) -> Intent:

@@ -1,19 +1,17 @@
 """Opening a pod's start gate."""
 
 from dataclasses import replace
-from datetime import timedelta
 
 from services.cassandra import pods
 from services.cassandra.planning.moves import Move, Stall, Step, Wait
+from services.cassandra.planning.retries import TRIES, pause_after
 from services.cassandra.planning.situation import Situation
 from shared.api import kinds, node
 from shared.api.objects import annotations_of, is_deleting, uid_of
 from shared.api.record import Operation
 from shared.api.report import State
 from shared.api.steps import Delete, Hold, Patch
-
-STREAM_TRIES = 3  # after which a failing stream is reported
-LONGEST_PAUSE_SECONDS = 300
+from shared.workloads.pods import address_of
 
 
 def permit_steps(
@@ -50,7 +48,7 @@ def terms(mode: node.StartMode, seeds: tuple[str, ...]) -> node.Permit:
 def holds_anothers_address(situation: Situation, name: str) -> bool:
     """Cassandra refuses to start at an address that gossip gives to another host ID."""
     pod = situation.pod(name)
-    address = pods.address_of(pod) if pod else None
+    address = address_of(pod) if pod else None
     return address is not None and any(
         address in situation.ring.addresses_of(member.host_id)
         for other, member in situation.record.members.items()
@@ -61,7 +59,7 @@ def holds_anothers_address(situation: Situation, name: str) -> bool:
 def retry_failed_stream(situation: Situation, operation: Operation, move: Move) -> Move:
     """After a failed stream the JVM idles for ever; a new pod gets a new permit and resumes."""
     name = operation.targets[0].pod
-    if operation.failures >= STREAM_TRIES and move.wait and move.wait.state is not State.STALLED:
+    if operation.failures >= TRIES and move.wait and move.wait.state is not State.STALLED:
         message = (
             f"Streaming to {name} has failed {operation.failures} times, and is retried. That "
             "pod's log has the cause; unlockNextOperation lets another operation go first."
@@ -71,8 +69,7 @@ def retry_failed_stream(situation: Situation, operation: Operation, move: Move) 
     if pod is None or view is None or is_deleting(pod):
         return move
     failed = view.mode == "JOINING_FAILED" or (view.mode == "JOINING" and view.setup_completed)
-    pause = timedelta(seconds=min(2 ** min(operation.failures, 16) - 1, LONGEST_PAUSE_SECONDS))
-    if not failed or situation.now - pods.readiness_changed(pod) < pause:
+    if not failed or situation.now - pods.readiness_changed(pod) < pause_after(operation.failures):
         return move
     counted = situation.record.but(operation=operation.but(failures=operation.failures + 1))
     return Move(counted, (Delete(kinds.POD, pod, Hold.BORROWED),), move.wait)

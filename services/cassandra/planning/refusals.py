@@ -15,8 +15,8 @@ from shared.api.quantity import MIB, amount
 from shared.api.record import Phase
 
 SMALLEST_HEAP_MIB = 128
-# Cassandra reads these as options of the replication strategy, not as datacenters.
 _LINE_IN_TAG = re.compile(r":v?(3\.11|4\.0|4\.1|5\.0)(?![0-9])[^/]*$")
+# Cassandra reads these as options of the replication strategy, not as datacenters.
 _RESERVED_DATACENTERS = ("class", "replication_factor")
 
 
@@ -64,8 +64,8 @@ def change_problems(situation: Situation) -> Iterator[Wait]:
 
 def highest_version(situation: Situation) -> str:
     """A release that never got to run, say for want of its image, can still be taken back."""
-    record, operation = situation.record, situation.record.operation
-    permitted = {*record.members, *(each.pod for each in (operation.targets if operation else ()))}
+    record = situation.record
+    permitted = {*record.members, *situation.busy}
     versions = [record.highest_version]
     for name in sorted(permitted):
         pod = situation.pod(name)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from services.cassandra import pods
 from services.cassandra.planning import gates, journal, replication
 from services.cassandra.planning.joining import join_terms, joined
 from services.cassandra.planning.journal import Outcome
@@ -23,6 +22,7 @@ from shared.api.phrases import listed
 from shared.api.record import Chore, DatacenterState, Operation, OperationType, RingRecord, Target
 from shared.api.steps import Delete, Evict, Hold
 from shared.api.task import TaskType
+from shared.workloads.pods import is_ready
 
 
 def begin_replacing(situation: Situation) -> Move | None:
@@ -164,7 +164,7 @@ def _discard_volume(situation: Situation, operation: Operation, target: Target) 
         detail = "the ring changed before the volume was discarded"
         return Move(journal.end(situation.record, situation.now, Outcome.ABANDONED, detail))
     steps: list[Step] = []
-    if pod and pods.is_ready(pod) and not operation.unlocked and _is_alive(situation, target):
+    if pod and is_ready(pod) and not operation.unlocked and _is_alive(situation, target):
         steps.append(Evict(pod))
     elif pod:
         steps += discard_pod(situation, pod)

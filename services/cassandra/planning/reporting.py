@@ -137,9 +137,7 @@ def _counts(situation: Situation, datacenter: str) -> DatacenterCounts:
 
 
 def _degradations(situation: Situation) -> Iterator[Concern]:
-    operation = situation.record.operation
-    expected = {target.pod for target in operation.targets} if operation else set()
-    if down := [pod for pod in situation.down if pod not in expected]:
+    if down := [pod for pod in situation.down if pod not in situation.busy]:
         yield Concern(reason="MembersDown", message=f"Not up in everyone's view: {listed(down)}.")
 
 

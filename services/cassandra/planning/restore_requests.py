@@ -40,10 +40,8 @@ def begin_requested(situation: Situation) -> Move | None:
     request = next_request(situation)
     if request is None or situation.record.phase is not Phase.RUNNING:
         return None
-    if stopped := [rack.datacenter for rack in situation.racks if rack.stopped and rack.members]:
-        return waiting(
-            Progress.RESTORING, f"A restore needs datacenter {stopped[0]} to be started."
-        )
+    if stopped := situation.stopped_datacenter:
+        return waiting(Progress.RESTORING, f"A restore needs datacenter {stopped} to be started.")
     if situation.record.upgrade or not situation.record.members:
         return waiting(Progress.RESTORING, "A restore waits for the ring to run one version.")
     asked = RestoreFrom.model_validate(request["spec"])

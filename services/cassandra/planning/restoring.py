@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from services.cassandra import pods
 from services.cassandra.commands import GiveOrder, Job
 from services.cassandra.manifests import children as build
 from services.cassandra.planning import gates, journal, restore_sources
@@ -27,6 +26,7 @@ from shared.api.record import Operation, OperationType, Restore, RestoreStage, R
 from shared.api.sidecar import Order, Result, Verb
 from shared.api.steps import Confirm, Create, Delete, Hold, Patch
 from shared.api.task import RingTaskStatus, TaskPhase
+from shared.workloads.pods import address_of
 
 _ASK_AGAIN = timedelta(seconds=0.5)
 
@@ -202,7 +202,7 @@ def _ask(
         refused = job.error is not None and not job.outcome_unknown
         if job.error:
             (refusals if refused else silences).append(f"{member}: {job.error}")
-        if pod and not is_deleting(pod) and pods.address_of(pod):
+        if pod and not is_deleting(pod) and address_of(pod):
             untried += [] if job.error else [member]
             command = GiveOrder(member, _order(situation, restore, verb, source))
             steps += situation.attempt(name, command, REFUSED_PAUSE if refused else _ASK_AGAIN)

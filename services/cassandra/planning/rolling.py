@@ -16,6 +16,7 @@ from shared.api.phrases import listed
 from shared.api.record import Chore, Operation, OperationType, Phase, Target
 from shared.api.steps import Delete, Evict, Hold
 from shared.api.task import TaskType
+from shared.workloads.pods import is_ready
 
 # How long a ready pod may stay unseen by the ring once the user has changed its spec again.
 _CORRECTION_PATIENCE = timedelta(seconds=30)
@@ -115,7 +116,7 @@ def _needs_kick(situation: Situation, name: str) -> bool:
     asked = any(name in c.pods for c in situation.record.chores if c.action == TaskType.RESTART)
     broken = gates.is_broken(situation, pod)
     if asked or (name in situation.changes and name == situation.record.failed_restart):
-        return broken or pods.is_ready(pod)
+        return broken or is_ready(pod)
     return broken and name in situation.changes  # say by a sidecar, while Cassandra runs
 
 
@@ -123,7 +124,7 @@ def _will_not_return(situation: Situation, name: str) -> bool:
     pod, snapshot = situation.pod(name), situation.snapshot
     if name in snapshot.lost_disks or name in snapshot.lost_hosts:
         return True
-    if pod is None or not pods.is_ready(pod):
+    if pod is None or not is_ready(pod):
         return pod is not None and gates.is_broken(situation, pod)
     patience = _CORRECTION_PATIENCE if name in situation.changes else gates.PATIENCE
     return situation.now - pods.readiness_changed(pod) > patience
@@ -181,7 +182,7 @@ def _evict(
     for name in batch:
         pod = situation.pod(name)
         assert pod is not None
-        bypass = operation.unlocked or not pods.is_ready(pod)
+        bypass = operation.unlocked or not is_ready(pod)
         steps.append(Delete(kinds.POD, pod, Hold.BORROWED) if bypass else Evict(pod))
     message = (
         f"Asking PodDisruptionBudget {situation.cluster} to release {listed(batch)}; if it keeps "

@@ -61,6 +61,15 @@ class Situation:
         return tuple(pod for pod in self.active_members if pod not in self.ring.up)
 
     @cached_property
+    def wanted_pods(self) -> tuple[str, ...]:
+        return tuple(pod for rack in self.active_racks for pod in rack.wanted_pods)
+
+    @cached_property
+    def stopped_datacenter(self) -> str | None:
+        """The first that is stopped and has members, which then miss what the ring does."""
+        return next((rack.datacenter for rack in self.racks if rack.stopped and rack.members), None)
+
+    @cached_property
     def busy(self) -> tuple[str, ...]:
         """The pods that the operation in progress is about."""
         operation = self.record.operation

@@ -20,6 +20,8 @@ from shared.api.phrases import listed
 from shared.api.quantity import amount
 from shared.api.record import OperationType, Phase
 from shared.api.steps import Create, Delete, Hold, Patch
+from shared.api.task import TaskType
+from shared.workloads.pods import is_ready
 
 
 def stateful_set_steps(situation: Situation) -> Iterator[Step]:
@@ -81,7 +83,7 @@ def _stateful_set(situation: Situation, rack: Rack) -> Iterator[Step]:
 def _as_it_runs(situation: Situation, rack: Rack) -> Rack:
     """A StatefulSet that is made anew must not bring a change to its rack ahead of the roll."""
     outdated = (situation.snapshot.pods[pod] for pod in rack.members if pod in situation.changes)
-    running = (intent_of(pod) for pod in outdated if pods.is_ready(pod))
+    running = (intent_of(pod) for pod in outdated if is_ready(pod))
     return replace(rack, intent=next(filter(None, running), rack.intent))
 
 
@@ -105,7 +107,10 @@ def _awaited_claims(situation: Situation, rack: Rack) -> list[str]:
     if rack.stateful_set:
         return []
     replaced = {
-        p for chore in situation.record.chores if chore.action == "replace" for p in chore.pods
+        p
+        for chore in situation.record.chores
+        if chore.action == TaskType.REPLACE
+        for p in chore.pods
     }
     return [pod for pod in rack.members if not situation.claim(pod) and pod not in replaced]
 
@@ -114,7 +119,7 @@ def _replicas(situation: Situation, rack: Rack) -> int:
     if rack.stopped:
         return 0
     operation = situation.record.operation
-    busy = rack.own(target.pod for target in operation.targets) if operation else ()
+    busy = rack.own(situation.busy)
     if busy and operation and operation.type is OperationType.DECOMMISSION and operation.left_ring:
         # Even if the spec wants it again: the next pod of that name needs a fresh volume.
         return max([ordinal_of(busy[0]), *(ordinal_of(pod) + 1 for pod in rack.members)])
@@ -147,8 +152,7 @@ def _claimed(situation: Situation, rack: Rack) -> tuple[str, ...]:
 
 def _never_joined(situation: Situation, pod: str) -> bool:
     record, claim = situation.record, situation.claim(pod)
-    operation = record.operation
-    if pod in record.members or (operation and any(t.pod == pod for t in operation.targets)):
+    if pod in record.members or pod in situation.busy:
         return False
     if record.phase is Phase.PROVISIONING and not record.inherited:
         return True

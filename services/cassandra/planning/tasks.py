@@ -141,12 +141,9 @@ def _status(situation: Situation, task: Obj, wait: Wait | None) -> RingTaskStatu
         return receipt.result
     chore, operation = record.chore(_chore_id(task)), record.operation
     if chore is None:
-        unseen = receipt is None and wait is not None and uid_of(task) not in record.task_results
-        return (
-            RingTaskStatus(phase=TaskPhase.PENDING, message=wait.message)
-            if unseen and wait
-            else None
-        )
+        if receipt or wait is None or uid_of(task) in record.task_results:
+            return None
+        return RingTaskStatus(phase=TaskPhase.PENDING, message=wait.message)
     begun = (operation and operation.chore == chore.id) or len(chore.pods) < chore.total
     return RingTaskStatus(
         phase=TaskPhase.RUNNING if begun or chore.failures else TaskPhase.PENDING,

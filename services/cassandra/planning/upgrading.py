@@ -22,7 +22,7 @@ def manage_upgrade(situation: Situation) -> Move | None:
         return None
     if len(_on_target(situation)) < len(situation.active_members):
         return None
-    if any(rack.stopped and rack.members for rack in situation.racks):
+    if situation.stopped_datacenter:
         return Move(wait=gates.settled_ring(situation))
     return _finish(situation, record.upgrade)
 
@@ -67,7 +67,7 @@ def _prepare(situation: Situation) -> Move:
 def _preflight(situation: Situation) -> Wait | None:
     """A patch may be the cure for a broken member; a new release line needs a sound ring."""
     record = situation.record
-    if any(rack.stopped and rack.members for rack in situation.racks):
+    if situation.stopped_datacenter:
         return gates.settled_ring(situation)
     if release_line(situation.spec.version) == release_line(record.version):
         unwell = [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from services.cassandra.commands import ExpandClaim, StartJob
-from services.cassandra.manifests.children import volume_of
+from services.cassandra.manifests.children import capacity_of, volume_of
 from services.cassandra.planning.moves import Progress, Stall, Wait, most_urgent
 from services.cassandra.planning.situation import Situation
 from shared.api.objects import Obj, has_condition, is_deleting, name_of, uid_of
@@ -45,7 +45,7 @@ def _too_small(situation: Situation) -> Iterator[tuple[Obj, str]]:
     for rack in situation.racks:
         for pod in dict.fromkeys((*rack.members, *rack.wanted_pods)) if rack.in_spec else ():
             claim = situation.claim(pod)
-            capacity = ((claim or {}).get("status") or {}).get("capacity", {}).get("storage")
+            capacity = capacity_of(claim)
             if claim is None or capacity is None or is_deleting(claim):
                 continue
             # A file system grows only while it is mounted.

@@ -3,6 +3,7 @@
 from services.cassandra import pods
 from shared.api import kinds, names
 from shared.api.objects import generation_of, is_deleting, name_of
+from shared.workloads.pods import is_ready
 
 
 def run_stateful_sets(store):
@@ -31,8 +32,8 @@ def run_claims(store):
 
 def budget_allows(store, pod):
     (budget,) = store.all(kinds.BUDGET).values()
-    healthy = sum(map(pods.is_ready, store.all(kinds.POD).values()))
-    return healthy - pods.is_ready(pod) >= budget["spec"]["minAvailable"]
+    healthy = sum(map(is_ready, store.all(kinds.POD).values()))
+    return healthy - is_ready(pod) >= budget["spec"]["minAvailable"]
 
 
 def _keep_pod(store, name, spec):
