@@ -46,6 +46,11 @@ def is_deleting(obj: Obj) -> bool:
     return bool(obj["metadata"].get("deletionTimestamp"))
 
 
+def controller_of(obj: Obj) -> Obj | None:
+    references: list[Obj] = obj["metadata"].get("ownerReferences") or []
+    return next((each for each in references if each.get("controller")), None)
+
+
 def condition_of(obj: Obj, condition_type: str) -> Obj | None:
     conditions: list[Obj] = (obj.get("status") or {}).get("conditions") or []
     return next((each for each in conditions if each["type"] == condition_type), None)

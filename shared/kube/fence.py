@@ -13,6 +13,7 @@ from shared.api.objects import (
     Key,
     Obj,
     annotations_of,
+    controller_of,
     generation_of,
     is_deleting,
     key_of,
@@ -36,7 +37,6 @@ from shared.kube.errors import AlreadyExists, Conflict, NotFound, Rejected, TooM
 from shared.kube.ownership import (
     LAST_APPLIED,
     cluster_of,
-    controller_of,
     stamped,
     stamped_generation,
     stamped_uid,

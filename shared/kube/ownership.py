@@ -29,11 +29,6 @@ def stamped_generation(obj: Obj) -> int:
     return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else 0
 
 
-def controller_of(obj: Obj) -> Obj | None:
-    references: list[Obj] = obj["metadata"].get("ownerReferences") or []
-    return next((each for each in references if each.get("controller")), None)
-
-
 def stamped(body: Obj, current: Obj, hold: Hold, owner_kind: Kind, owner: Obj) -> dict[str, Any]:
     """`body`, a new object or a merge patch of `current`, with the marks that `hold` asks for."""
     metadata = dict(body.get("metadata") or {})

@@ -49,7 +49,7 @@ MACHINES = {
     ),
     "deployment picks surplus": Guard(
         f"{SCALER}/sets.py",
-        "0 if family.controller_of(owner) else",
+        "0 if controller_of(owner) else",
         "0 if False else",
         f"{SCALER_TESTS}/test_groups.py replicas_alone",
     ),

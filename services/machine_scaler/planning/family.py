@@ -8,7 +8,15 @@ from services.machine_scaler.planning.fleet import created_at
 from shared.api import kinds
 from shared.api import machines as api
 from shared.api.kinds import Kind
-from shared.api.objects import Obj, annotations_of, is_deleting, labels_of, name_of, uid_of
+from shared.api.objects import (
+    Obj,
+    annotations_of,
+    controller_of,
+    is_deleting,
+    labels_of,
+    name_of,
+    uid_of,
+)
 from shared.api.phrases import clock
 from shared.api.steps import Create, Hold, Patch, PatchOwner
 
@@ -127,7 +135,3 @@ def _finalizers(owner: Obj) -> list[str]:
 
 def _references(child: Obj) -> list[Obj]:
     return child["metadata"].get("ownerReferences") or []
-
-
-def controller_of(child: Obj) -> Obj | None:
-    return next((each for each in _references(child) if each.get("controller")), None)

@@ -22,7 +22,7 @@ from services.machine_scaler.planning.progress import ceiling, counts, shortfall
 from shared.api import kinds, names
 from shared.api import machines as api
 from shared.api.machines import MachinePhase, MachineSetSpec, MachineSetStatus
-from shared.api.objects import Obj, annotations_of, is_deleting, name_of, uid_of
+from shared.api.objects import Obj, annotations_of, controller_of, is_deleting, name_of, uid_of
 from shared.api.phrases import clock
 from shared.api.steps import Create, Delete, Hold, KubeStep, Patch, PatchOwner, Plan
 
@@ -81,7 +81,7 @@ def _steps(
     others = in_deletion_order(each for each in rest if each not in failed)
     # A deployment marks the surplus itself: it knows what the other sets have, and whether
     # replicas are about to drop.
-    surplus = 0 if family.controller_of(owner) else max(0, len(others) - spec.replicas)
+    surplus = 0 if controller_of(owner) else max(0, len(others) - spec.replicas)
     # These come before any creation, which a quota may refuse until they have made room.
     for machine in (*given_up, *others[:surplus]):
         yield Delete(kinds.MACHINE, machine.obj, Hold.BORROWED)
@@ -109,7 +109,7 @@ def _own_changes(owner: Obj, spec: MachineSetSpec) -> Obj:
 def _is_given_up(snapshot: Snapshot, machine: Machine) -> bool:
     if machine.is_due(stamp_of(snapshot.owner)):
         return True
-    alone = family.controller_of(snapshot.owner) is None
+    alone = controller_of(snapshot.owner) is None
     return alone and machine.request_has_expired(snapshot.now, snapshot.grace)
 
 
