@@ -53,6 +53,7 @@ class Evict:
     """Ask the disruption budget for this pod, by UID. A refusal is a wait, not a failure."""
 
     pod: Obj
+    dry_run: bool = False  # only ask, so that the steps after it wait for the budget
 
 
 @dataclass(frozen=True)

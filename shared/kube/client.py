@@ -187,7 +187,7 @@ class Kube:
         answer = await self.request("DELETE", _object_path(kind, key), options)
         return None if answer.get("kind") == "Status" else answer
 
-    async def evict(self, pod: Obj) -> None:
+    async def evict(self, pod: Obj, *, dry_run: bool = False) -> None:
         """Raises TooManyRequests when the disruption budget says no."""
         key = key_of(pod)
         eviction = {
@@ -196,7 +196,8 @@ class Kube:
             "metadata": {"namespace": key.namespace, "name": key.name},
             "deleteOptions": {"preconditions": {"uid": uid_of(pod)}},
         }
-        await self.request("POST", _object_path(POD, key, "eviction"), eviction)
+        params = {"dryRun": "All"} if dry_run else None
+        await self.request("POST", _object_path(POD, key, "eviction"), eviction, params=params)
 
     async def watch(
         self,

@@ -113,8 +113,8 @@ class Fence:
                 await self._patch(kind, current, {})
             case Delete():
                 await self._delete(step)
-            case Evict(pod):
-                await self._evict(pod)
+            case Evict(pod, dry_run):
+                await self._evict(pod, dry_run)
             case PatchOwner(changes):
                 await self._patch_owner(changes)
             case SetStatus(kind, current, status):
@@ -188,12 +188,13 @@ class Fence:
         changed = result is None or not is_deleting(current)
         self._record(step.kind, result or current, at_least=version_of(current) + changed)
 
-    async def _evict(self, pod: Obj) -> None:
+    async def _evict(self, pod: Obj, dry_run: bool) -> None:
         try:
-            await self._kube.evict(pod)
+            await self._kube.evict(pod, dry_run=dry_run)
         except TooManyRequests as error:
             raise BudgetClosed(error.message) from None
-        self.written.append(Written(POD, pod, version_of(pod), evicted=True))
+        if not dry_run:
+            self.written.append(Written(POD, pod, version_of(pod), evicted=True))
 
     async def _patch_owner(self, changes: Obj) -> None:
         for attempts_left in reversed(range(_OWNER_PATCH_ATTEMPTS)):

@@ -73,6 +73,18 @@ RING = {
         "elif False:",
         "tests/system/ring/test_creation.py users_schema_change",
     ),
+    "budget before discarding": Guard(
+        f"{PLANNING}/replacing.py",
+        "[Evict(pod, dry_run=True), *steps,",
+        "[*steps,",
+        f"{AVAILABILITY} until_the_budget_lets_it_go",
+    ),
+    "claim before pod": Guard(
+        f"{PLANNING}/replacing.py",
+        "[Evict(pod, dry_run=True), *steps, Evict(pod)]",
+        "[Evict(pod), *steps]",
+        f"{AVAILABILITY} does_not_start_it_again",
+    ),
     "bad value": Guard(
         f"{PLANNING}/rolling.py",
         "_bad_value(situation) or ",

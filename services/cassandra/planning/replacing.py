@@ -157,19 +157,20 @@ def _last_copy(situation: Situation, pod: str) -> str | None:
 
 
 def _discard_volume(situation: Situation, operation: Operation, target: Target) -> Move:
-    """The claim outlives its deletion for as long as a pod uses it, so the pod goes too."""
+    """The claim outlives its deletion for as long as a pod uses it, so the pod goes too.
+
+    The claim goes first, or the next pod would start the old member again.
+    """
     pod, claim = situation.pod(target.pod), situation.claim(target.pod)
     assert claim is not None
     if not is_deleting(claim) and _has_turned_unsafe(situation, operation, target.pod):
         detail = "the ring changed before the volume was discarded"
         return Move(journal.end(situation.record, situation.now, Outcome.ABANDONED, detail))
-    steps: list[Step] = []
+    steps: list[Step] = [] if is_deleting(claim) else [Delete(kinds.CLAIM, claim, Hold.BORROWED)]
     if pod and is_ready(pod) and not operation.unlocked and _is_alive(situation, target):
-        steps.append(Evict(pod))
+        steps = [Evict(pod, dry_run=True), *steps, Evict(pod)]
     elif pod:
         steps += discard_pod(situation, pod)
-    if not is_deleting(claim):
-        steps.append(Delete(kinds.CLAIM, claim, Hold.BORROWED))
     return waiting(Progress.REPLACING, f"Discarding the pod and volume of {target.pod}.", *steps)
 
 

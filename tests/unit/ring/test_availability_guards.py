@@ -1,13 +1,15 @@
 """Each guard that keeps members up. The world also holds every step to the budget."""
 
+from unittest.mock import patch
+
 import pytest
 
 from services.cassandra.planning.moves import Progress, Stall
 from shared.api import kinds
-from shared.api.objects import name_of
+from shared.api.objects import is_deleting, name_of
 from shared.api.record import OperationType
 from shared.api.steps import Confirm, Patch
-from tests.unit.ring.world import scenes, specs
+from tests.unit.ring.world import controllers, scenes, specs
 from tests.unit.ring.world.cassandra import BAD_OPTION
 from tests.unit.ring.world.kubelet import settings_of
 from tests.unit.ring.world.scenes import A, B, C
@@ -41,6 +43,27 @@ def test_a_live_member_is_not_evicted_for_replacement_once_another_is_down():
     scenes.until_operation(world, OperationType.REPLACE)
     world.silent = {C}
     assert scenes.evicted(scenes.run(world, 5)) == []
+
+
+def test_a_live_member_keeps_its_volume_until_the_budget_lets_it_go():
+    world = scenes.ready()
+    world.add_task("replace", pod=A, acceptDataLoss=True)
+    scenes.until_operation(world, OperationType.REPLACE)
+    with patch.object(controllers, "budget_allows", return_value=False):
+        scenes.run(world, 5)
+    assert not is_deleting(world.store.get(kinds.CLAIM, f"data-{A}"))
+
+
+@pytest.mark.parametrize("steps_done", range(1, 4))
+def test_a_crash_while_a_member_is_discarded_does_not_start_it_again(steps_done):
+    world = scenes.ready()
+    world.add_task("replace", pod=A, acceptDataLoss=True)
+    scenes.until_operation(world, OperationType.REPLACE)
+    world.reconcile(crash_after=steps_done)
+    for _ in range(10):
+        world.tick()
+    scenes.run(world, 40)
+    assert world.story().count(f"evict {A}") == 1
 
 
 def test_a_healthy_member_goes_by_eviction():

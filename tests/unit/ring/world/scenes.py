@@ -58,7 +58,7 @@ def deleted(steps, kind):
 
 
 def evicted(steps):
-    return [name_of(step.pod) for step in steps if isinstance(step, Evict)]
+    return [name_of(step.pod) for step in steps if isinstance(step, Evict) and not step.dry_run]
 
 
 def actions(steps):

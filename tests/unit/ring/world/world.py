@@ -183,6 +183,8 @@ class World:
             case Delete(kind, current):
                 self.note(f"  delete {kind.name} {name_of(current)}")
                 self._delete(step)
+            case Evict(pod, dry_run=True):
+                return controllers.budget_allows(store, pod)
             case Evict(pod):
                 if not controllers.budget_allows(store, pod):
                     return False
