@@ -13,7 +13,7 @@ export UV_SYSTEM_CERTS := true
 export PATH := $(CURDIR)/$(dir $(UV)):$(PATH)
 
 .NOTPARALLEL:
-.PHONY: help install up down test lint test-unit test-system test-long test-real test-guards bench crds
+.PHONY: help install up down test lint test-unit test-system test-long test-real test-guards faults soak bench crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -54,7 +54,8 @@ test-unit: install ## Run the tests that need no cluster
 test-system: install ## Run the short tests on simulated nodes
 	$(WITH_LAB) --simulate sh -ec '\
 		$(PYTEST) tests/system -m "not long and not exclusive" -n $(JOBS) --dist worksteal; \
-		$(PYTEST) tests/system -m "not long and exclusive"'
+		$(PYTEST) tests/system -m "not long and exclusive"; \
+		$(PYTEST) tests/faults/test_sample.py'
 
 test-long: install ## Run the tests on simulated nodes that `make test` has no time for
 	$(WITH_LAB) --simulate sh -ec '\
@@ -64,8 +65,14 @@ test-long: install ## Run the tests on simulated nodes that `make test` has no t
 test-real: install ## Run every test on real Cassandra
 	$(WITH_LAB) --fallback $(PYTEST) tests/real
 
-test-guards: install ## Switch each guard off in turn, and expect its test to fail
-	$(WITH_LAB) --simulate $(PYTEST) tests/guards
+test-guards: install ## Switch each guard off in turn, and expect its test and the fault harness to fail
+	$(WITH_LAB) --simulate $(PYTEST) tests/guards tests/faults/test_blindness.py
+
+faults: install ## Strike every fault at every point of every workload, and print a table
+	$(WITH_LAB) --simulate $(BIN)/python -m tests.faults $(FAULTS_FLAGS)
+
+soak: install ## Edit and kill at random for half an hour
+	$(WITH_LAB) --simulate $(BIN)/python -m tests.faults.soak $(SOAK_FLAGS)
 
 bench: install ## Measure speed, and print the figures
 	$(WITH_LAB) --simulate $(PYTEST) tests/bench -q -s

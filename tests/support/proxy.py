@@ -19,8 +19,10 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 import aiohttp
+import uvloop
 from aiohttp import web
 
 from services.lab.lab import Lab
@@ -66,17 +68,27 @@ class _Past:
         return self.only is None or request.plural in self.only
 
 
+class Gate(Protocol):
+    """Hears of each write. It may block, and may give a status to answer with instead."""
+
+    def before(self, request: Request) -> int | None: ...
+
+    def after(self, request: Request) -> int | None:
+        """The write has succeeded, and its answer waits."""
+
+
 class ApiProxy:
     def __init__(self, lab: Lab, directory: Path, *, token: str | None = None) -> None:
         """`token` is what the kubeconfig logs in with; by default the lab's administrator's."""
         self.requests: list[Request] = []
+        self.gate: Gate | None = None
         self._lab = lab
         self._directory = directory
         self._token = token or lab.kube.token
         self._faults: list[_Fault] = []
         self._past: _Past | None = None
         self._watches: set[asyncio.Future[str]] = set()
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
     def __enter__(self) -> "ApiProxy":
@@ -208,12 +220,27 @@ class ApiProxy:
                 response = _failure(fault.status, fault.message)
             elif request.verb == "watch":
                 response = await self._watch(incoming, request, headers)
+            elif self.gate and request.method != "GET":
+                # Shielded, since a request on its way arrives even if its sender dies.
+                response = await asyncio.shield(self._through(self.gate, request, headers))
             else:
                 response = await self._answer(request, headers)
         except aiohttp.ClientError as error:
             response = _failure(502, str(error))
         request.status = response.status
         return response
+
+    async def _through(self, gate: Gate, request: Request, headers) -> web.Response:
+        if not (status := await asyncio.to_thread(gate.before, request)):
+            try:
+                response = await self._forward(request, headers)
+            except aiohttp.ClientError as error:
+                return _failure(502, str(error))
+            if response.status >= 400:
+                return response
+            if not (status := await asyncio.to_thread(gate.after, request)):
+                return response
+        return _failure(status, "injected by the proxy")
 
     async def _answer(self, request: Request, headers: dict[str, str]) -> web.Response:
         past = self._past
@@ -277,13 +304,15 @@ class ApiProxy:
             async for chunk in answer.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
-                    metadata = json.loads(line).get("object", {}).get("metadata", {})
-                    version = int(metadata.get("resourceVersion", 0))
-                    while (
-                        self._past and self._past.covers(request) and version > self._past.version
-                    ):
+                    while self._holds(request, line):
                         await self._moved.wait()
                     await response.write(line + b"\n")
+
+    def _holds(self, request: Request, event: bytes) -> bool:
+        if not (self._past and self._past.covers(request)):
+            return False
+        metadata = json.loads(event).get("object", {}).get("metadata", {})
+        return int(metadata.get("resourceVersion", 0)) > self._past.version
 
 
 def _target(path: str) -> tuple[str, str, str]:

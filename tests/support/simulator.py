@@ -108,6 +108,10 @@ class Simulator:
             if kind in (None, each.kind) and name in (None, each.name) and pod in (None, each.pod)
         ]
 
+    def tap(self, port: int | None) -> None:
+        """Have each request that changes something reported to this port of 127.0.0.1."""
+        self._call(f"{self._space}/tap", {"port": port})
+
     def hold(self, pod: str, action: str) -> None:
         self._pod(pod, "fault", effect="hold", action=action)
 

@@ -65,6 +65,10 @@ class _Crash(_Body):
     container: str | None = None
 
 
+class _Tap(_Body):
+    port: int | None = Field(ge=1, le=65535)
+
+
 class _Ready(_Body):
     ready: bool
 
@@ -80,6 +84,7 @@ def application(fleet: Fleet) -> web.Application:
             web.get(f"{space}/log", control.log),
             web.post(f"{space}/reset-most-down", control.reset_most_down),
             web.post(f"{space}/clear", control.clear),
+            web.post(f"{space}/tap", control.tap),
             web.post(f"{pod}/fault", control.fault),
             web.post(f"{pod}/crash", control.crash),
             web.post(f"{pod}/wipe", control.wipe),
@@ -142,6 +147,11 @@ class _Control:
         body = _Clear.model_validate_json(await request.read())
         namespace = request.match_info["namespace"]
         self._world.faults.clear(namespace, body.pod, body.effect, body.action)
+        return _json()
+
+    async def tap(self, request: web.Request) -> web.Response:
+        port = _Tap.model_validate_json(await request.read()).port
+        self._world.namespaces[request.match_info["namespace"]].tap = port
         return _json()
 
     async def crash(self, request: web.Request) -> web.Response:

@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from services.lab.simulator import beans
-from services.lab.simulator.listener import HangUp, network
+from services.lab.simulator import beans, tap
+from services.lab.simulator.listener import HangUp, hang_up, network
 from services.lab.simulator.model.errors import JavaError
 from services.lab.simulator.model.faults import Effect
 from services.lab.simulator.model.state import Job, Process
@@ -47,9 +47,7 @@ class ManagementPort:
             await network(self._world, self._process, MANAGEMENT)
             return await self._respond(request)
         except HangUp:
-            if request.transport:
-                request.transport.abort()
-            return web.Response(status=503)
+            return hang_up(request)
 
     async def _respond(self, request: web.BaseRequest) -> web.Response:
         if self._world.fails(self._process, MANAGEMENT):
@@ -100,13 +98,17 @@ class ManagementPort:
         arguments = list(part.get("arguments") or ())
         beans.check_arguments(signature, arguments)
         await network(self._world, self._process, action)
-        if action != "repair-status":
+        if changes := action != "repair-status":
+            await tap.tell(self._world, self._process.pod, action, "before")
+            await network(self._world, self._process, "")
             self._world.record(self._process.pod, "call", action, orjson.dumps(arguments).decode())
         try:
             value = call(self._world, self._process, *arguments)
         except JavaError as error:
             self._world.record(self._process.pod, "refused", action, str(error))
             raise
+        if changes:
+            await tap.tell(self._world, self._process.pod, action, "after")
         if isinstance(value, Job):
             await self._finish(value)
             return result

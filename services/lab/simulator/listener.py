@@ -3,6 +3,8 @@
 import asyncio
 from typing import NoReturn
 
+from aiohttp import web
+
 from services.lab.simulator.model.faults import Effect
 from services.lab.simulator.model.state import Process
 from services.lab.simulator.model.world import RECHECK, World
@@ -10,6 +12,12 @@ from services.lab.simulator.model.world import RECHECK, World
 
 class HangUp(Exception):
     """Close the connection without an answer."""
+
+
+def hang_up(request: web.BaseRequest) -> web.Response:
+    if request.transport:
+        request.transport.abort()
+    return web.Response(status=503)
 
 
 async def network(world: World, process: Process, action: str) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import struct
 from enum import IntEnum
 
+from services.lab.simulator import tap
 from services.lab.simulator.cql import wire
 from services.lab.simulator.cql.session import Session
 from services.lab.simulator.cql.system_tables import CQL_VERSION
@@ -141,13 +142,18 @@ class _Connection:
         verb = self._session.verb_of(words)
         action = verb.replace(" ", "-")
         await self._admit(action)
+        if changes := verb not in ("select", "use"):
+            await tap.tell(self._world, self._process.pod, action, "before")
         self._world.record(self._process.pod, "cql", action, words.redacted())
         try:
-            return self._session.execute(verb, words, level)
+            result = self._session.execute(verb, words, level)
         except CqlError as error:
             detail = "syntax error" if error.code is Code.SYNTAX else str(error)
             self._world.record(self._process.pod, "refused", action, detail)
             raise
+        if changes:
+            await tap.tell(self._world, self._process.pod, action, "after")
+        return result
 
     async def _admit(self, action: str) -> None:
         while self._world.faults.has(self._process.pod, Effect.HOLD, action):  # noqa: ASYNC110

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 from services.lab.simulator.kubelet import inputs
 from services.lab.simulator.kubelet.machine import Machine
 from services.lab.simulator.kubelet.site import Site
+from services.lab.simulator.listener import HangUp, hang_up
 from services.lab.simulator.model.faults import Effect
 from services.lab.simulator.model.state import Disk, Process
 from services.lab.simulator.model.world import RECHECK, World
@@ -131,7 +132,10 @@ class Box:
                 await asyncio.sleep(RECHECK)
             if self.unhealthy and request.headers.get("User-Agent") != "kube-probe":
                 raise web.HTTPServiceUnavailable(text="injected fault")
-            return await handler(request)
+            try:
+                return await handler(request)
+            except HangUp:
+                return hang_up(request)
 
         app.middlewares.insert(0, faults)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)

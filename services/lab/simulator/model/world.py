@@ -40,6 +40,7 @@ class Namespace:
     violations: list[dict[str, Any]] = field(default_factory=list)
     most_down: int = 0
     load: dict[str, int] = field(default_factory=dict)  # bytes, by pod
+    tap: int | None = None  # the port of a test that hears of each request
 
 
 class World:

@@ -6,6 +6,7 @@ from http import HTTPStatus
 from aiohttp import web
 from cryptography.fernet import Fernet, InvalidToken
 
+from services.lab.simulator import tap
 from services.lab.simulator.kubelet.box import Box, Refusal
 from services.lab.simulator.programs.medusa.buckets import Failure
 from services.lab.simulator.programs.medusa.orders import carry_out
@@ -25,12 +26,38 @@ def claims(container: Obj, pod: Obj) -> bool:
     return bool(container["name"] == sidecar.CONTAINER)
 
 
-async def run(box: Box) -> None:
-    _check_container(box)
-    jobs: dict[tuple[Verb, str], asyncio.Task[Answer]] = {}
+class _Jobs:
+    def __init__(self, box: Box) -> None:
+        self._box = box
+        self._running: dict[tuple[Verb, str], asyncio.Task[Answer]] = {}
 
-    async def work(order: Order) -> Answer:
-        action = f"medusa-{order.verb}"
+    async def answer(self, order: Order) -> Answer:
+        box, key = self._box, (order.verb, order.id)
+        if changes := key not in self._running and order.verb not in (Verb.CHECK, Verb.INSPECT):
+            await tap.tell(box.world, box.key, f"medusa-{order.verb}", "before")
+        job = self._running.get(key) or self._start(order)
+        if changes:
+            await tap.tell(box.world, box.key, f"medusa-{order.verb}", "after")
+        await asyncio.wait([job], timeout=_ANSWER_SECONDS)
+        if not job.done():
+            return Answer(state="running")
+        self._running.pop(key, None)
+        superseded = Answer(state="failed", error="a later order took its place")
+        return superseded if job.cancelled() else job.result()
+
+    def cancel(self) -> None:
+        for job in self._running.values():
+            job.cancel()
+
+    def _start(self, order: Order) -> asyncio.Task[Answer]:
+        for (verb, _), rival in self._running.items():
+            if _LANES.get(verb, verb) is _LANES.get(order.verb, order.verb):
+                rival.cancel()
+        job = self._running[order.verb, order.id] = asyncio.create_task(self._work(order))
+        return job
+
+    async def _work(self, order: Order) -> Answer:
+        box, action = self._box, f"medusa-{order.verb}"
         try:
             box.record(f"{action}-begun", order.backup)
             await box.unheld(action)
@@ -42,12 +69,10 @@ async def run(box: Box) -> None:
         box.record(action, order.backup)
         return Answer(state="done", result=result)
 
-    def start(order: Order) -> asyncio.Task[Answer]:
-        for (verb, _), rival in jobs.items():
-            if _LANES.get(verb, verb) is _LANES.get(order.verb, order.verb):
-                rival.cancel()
-        job = jobs[order.verb, order.id] = asyncio.create_task(work(order))
-        return job
+
+async def run(box: Box) -> None:
+    _check_container(box)
+    jobs = _Jobs(box)
 
     async def orders(request: web.Request) -> web.Response:
         try:
@@ -57,13 +82,7 @@ async def run(box: Box) -> None:
             return web.Response(status=HTTPStatus.FORBIDDEN)
         if envelope.pod != box.key.name:
             return web.Response(status=HTTPStatus.MISDIRECTED_REQUEST)
-        key = envelope.order.verb, envelope.order.id
-        job, answer = jobs.get(key) or start(envelope.order), Answer(state="running")
-        await asyncio.wait([job], timeout=_ANSWER_SECONDS)
-        if job.done():
-            jobs.pop(key, None)
-            superseded = Answer(state="failed", error="a later order took its place")
-            answer = superseded if job.cancelled() else job.result()
+        answer = await jobs.answer(envelope.order)
         return web.Response(body=seal.encrypt(answer.model_dump_json(by_alias=True).encode()))
 
     async def health(_: web.Request) -> web.Response:
@@ -71,7 +90,7 @@ async def run(box: Box) -> None:
 
     app = web.Application()
     app.add_routes([web.post("/orders", orders), web.get("/healthz", health)])
-    box.cleanup.callback(lambda: [job.cancel() for job in jobs.values()])
+    box.cleanup.callback(jobs.cancel)
     await box.serve(app, int(box.env["SIDECAR_PORT"]))
 
 

@@ -1,0 +1,60 @@
+"""Faults of NATS, and of the way from it to the controllers."""
+
+import time
+
+from shared.runtime.peers import SILENCE_SECONDS
+from tests.faults.faults.base import Fault, Throughout
+
+
+class NatsKilled(Fault):
+    name, at_end, wipes = "nats-killed", False, False
+
+    def strike(self):
+        self.site.stack.stop_nats(wipe=self.wipes)
+        self.later(self._start_again)
+
+    def _start_again(self):
+        time.sleep(0.5)
+        self.site.stack.start_nats()
+
+
+class NatsWiped(NatsKilled):
+    name, at_end, wipes = "nats-wiped", True, True
+
+
+class NatsPartitioned(Fault):
+    """The controllers hear nothing for longer than a heartbeat lasts. The watcher goes on."""
+
+    name, at_end = "nats-partitioned", False
+
+    def strike(self):
+        site = self.site
+        self.later(lambda: site.ground.witness.call(site.relay.stall(SILENCE_SECONDS + 1)))
+
+
+class EventsLost(Throughout):
+    """The four messages after each step never arrive."""
+
+    name = "events-lost"
+
+    def before(self, name, call):
+        if call.is_step:
+            self.site.relay.to_lose = 4
+
+    def strike(self):
+        self.site.relay.to_lose = 0
+
+
+class EventsReplayed(Throughout):
+    """Each event and report is followed by the one before it."""
+
+    name = "events-replayed"
+
+    def arm(self):
+        self.site.relay.replays = True
+
+    def strike(self):
+        self.site.relay.replays = False
+
+
+FAULTS = (NatsKilled, NatsWiped, NatsPartitioned, EventsLost, EventsReplayed)

@@ -1,0 +1,33 @@
+"""Faults of the control plane, which all sites of a wave suffer together."""
+
+from tests.faults import waves
+from tests.faults.faults.base import Fault
+
+
+class ApiRestarted(Fault):
+    name, at_end, lab_actions = "api-restarted", False, (waves.restart_api_server,)
+    _met = 0
+
+    def strike(self):
+        self._met += 1
+        self.wave.meet()
+
+    def finish(self):
+        while self._met < self.wave.meetings:
+            self.guarded(self.strike)
+
+
+class EtcdRestored(ApiRestarted):
+    """etcd is saved at this step and restored at the next. Cassandra keeps its state."""
+
+    name, rewinds, shows_the_past = "etcd-restored", True, True
+    lab_actions = (waves.save_etcd, waves.restore_etcd)
+
+    def before(self, name, call):
+        with self._lock:
+            due = call.is_step and self._met == 1 and not self.busy
+        if due:
+            self.guarded(self.strike)
+
+
+FAULTS = (ApiRestarted, EtcdRestored)

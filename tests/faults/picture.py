@@ -1,0 +1,114 @@
+"""A namespace's state with all that may differ between two good runs taken out."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import orjson
+
+from shared.api import kinds, labels, machines, node
+from shared.api.objects import Obj, annotations_of, is_deleting, labels_of, uid_of
+from shared.api.record import DATA_KEY
+from tests.faults.calls import steady
+from tests.faults.site import Site
+
+Picture = dict[str, object]  # a path to the value there
+
+_ARBITRARY = (
+    (re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"), "<an unknown id>"),
+    (re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z"), "<a time>"),
+    (re.compile(r"\b\d+\.\d+\.\d+\.\d+\b"), "<an address>"),
+    (re.compile(r"(<namespace>-[-a-z0-9]+)-[0-9a-f]{8}\b"), r"\1"),
+    (re.compile(r'"[0-9a-f]{16}"'), '"<a digest>"'),
+    (re.compile(r"kube-api-access-\w+"), "kube-api-access"),
+    (re.compile(r"\bnode-\d\b"), "<a node>"),
+)
+# Counters and hashes, which depend on the road taken.
+_SKIPPED = {
+    labels.OWNER_GENERATION,
+    machines.INVENTORY,
+    "controller-revision-hash",
+    "pod-template-hash",
+    "history",
+    "inherited",
+    "sequence",
+    "unlockGeneration",
+}
+
+
+def of_objects(site: Site) -> Picture:
+    objects = site.history.objects.copy()
+    known = {uid_of(obj): f"<uid of {kind} {name}>" for (kind, name), obj in objects.items()}
+    known |= {each.host_id: f"<host of {each.pod}>" for each in site.simulator.members()}
+    known[site.namespace] = "<namespace>"
+    found: Picture = {}
+    namesakes: Counter[str] = Counter()
+    for (kind, name), obj in sorted(objects.items()):
+        text = orjson.dumps(_essence(kind, obj)).decode()
+        for value, meaning in known.items():
+            text = text.replace(value, meaning)
+        for pattern, meaning in _ARBITRARY:
+            text = pattern.sub(meaning, text)
+        title = f"{kind} {steady(name)}"
+        title += "'" * namesakes[title]
+        namesakes[title.rstrip("'")] += 1
+        found.update(_leaves(title, orjson.loads(steady(text))))
+    return found
+
+
+def of_ring(site: Site) -> Picture:
+    """What the simulator knows to be so."""
+    rings = [
+        {
+            "members": {
+                each.pod: [each.up, each.leaving, len(each.tokens)] for each in ring.members
+            },
+            "joining": ring.joining,
+            "keyspaces": {name: vars(each) for name, each in ring.keyspaces.items()},
+            "roles": ring.roles,
+        }
+        for ring in site.simulator.rings()
+        if any(each.volume for each in ring.members)
+    ]
+    return dict(_leaves("ring", rings))
+
+
+def differences(found: Picture, wanted: Picture) -> list[str]:
+    return [
+        f"{path} is {_short(found, path)}, not {_short(wanted, path)}"
+        for path in sorted(found.keys() | wanted.keys())
+        if found.get(path, ...) != wanted.get(path, ...)
+    ]
+
+
+def _short(picture: Picture, path: str) -> str:
+    return repr(picture[path])[:200] if path in picture else "absent"
+
+
+def _essence(kind: str, obj: Obj) -> Obj:
+    metadata, data = obj["metadata"], dict(obj.get("data") or {})
+    if DATA_KEY in data:
+        data[DATA_KEY] = orjson.loads(data[DATA_KEY])
+    # A spent permit stays on its pod, and says only how that pod once started.
+    annotations = {k: v for k, v in annotations_of(obj).items() if k != node.PERMIT}
+    annotations |= {k: orjson.loads(v) for k, v in annotations.items() if v.startswith("{")}
+    return {
+        "labels": labels_of(obj),
+        "annotations": annotations,
+        "owners": [each["uid"] for each in metadata.get("ownerReferences", ())],
+        "finalizers": metadata.get("finalizers", []),
+        "deleting": is_deleting(obj),
+        "spec": obj.get("spec"),
+        "data": sorted(data) if kind == kinds.SECRET.name else data,
+    }
+
+
+def _leaves(path: str, value: object) -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict):
+        for key in value.keys() - _SKIPPED:
+            yield from _leaves(f"{path} .{key}", value[key])
+    elif isinstance(value, list):
+        for index, each in enumerate(value):
+            yield from _leaves(f"{path} [{index}]", each)
+    else:
+        yield path, value

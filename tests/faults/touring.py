@@ -1,0 +1,188 @@
+"""Taking one site through a story."""
+
+import json
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+
+from shared.api import kinds
+from shared.api.objects import name_of
+from tests.faults import picture
+from tests.faults.faults import FAULTS, Fault
+from tests.faults.oracles import Observation, Outcome, Violation, judge_history, judge_state
+from tests.faults.points import Point, Tour
+from tests.faults.site import ELECTIONS, Ground, Site, new_site
+from tests.faults.waves import Wave
+from tests.faults.workloads import Story, Workload, is_idle
+
+QUIET = 0.6  # seconds without a write that make a cluster idle
+RECORDING_QUIET = 1.2
+NO_FAULT = "no fault"
+
+
+@dataclass
+class Result:
+    point: Point
+    struck: bool
+    seconds: float
+    violations: list[Violation] = field(default_factory=list)
+    evidence: str = ""
+
+
+class Unsettled(Exception):
+    def __init__(self, violations: list[Violation]) -> None:
+        super().__init__("; ".join(each.detail for each in violations))
+        self.violations = violations
+
+
+def record(ground: Ground, story: Story, patience: float) -> tuple[dict[str, Outcome], dict]:
+    """A clean run: each workload's outcome, and the spec that it left."""
+    outcomes, specs = {}, {}
+    with new_site(ground, story.controllers) as site:
+        for workload in story.workloads:
+            observation = _begin(site, workload, None)
+            try:
+                _settle(site, workload.is_done, None, patience, quiet=RECORDING_QUIET)
+            except Unsettled as failure:
+                failure.add_note(f"in {workload.name}, with no fault; see {_keep_evidence(site)}")
+                raise
+            outcomes[workload.name] = outcome = observation.outcome()
+            outcome.calls = {name: asdict(call) for name, call in site.gate.recording.items()}
+            if workload.has_fresh_twin:
+                specs[workload.name] = site.history.get(kinds.K8SSANDRA, "demo")["spec"]
+    shutil.rmtree(site.directory)
+    return outcomes, specs
+
+
+def deploy_fresh(ground: Ground, story: Story, spec: dict, patience: float) -> picture.Picture:
+    with new_site(ground, story.controllers) as site:
+        site.cluster.apply({"metadata": {"name": "demo"}, "spec": spec})
+        _settle(site, is_idle, None, patience, quiet=RECORDING_QUIET)
+        found = picture.of_objects(site)
+    shutil.rmtree(site.directory)
+    return found
+
+
+def travel(
+    ground: Ground,
+    tour: Tour,
+    clean: Mapping[str, Outcome],
+    patience: float,
+    report: Callable[[Result], None],
+    wave: Wave | None = None,
+) -> None:
+    """A violation ends the tour, and its later points stay to be run."""
+    faults = [FAULTS[each.fault] for each in tour.points.values()]
+    last = max(i for i, each in enumerate(tour.story.workloads) if each.name in tour.points)
+    env = ELECTIONS if any(each.elections for each in faults) else None
+    with new_site(ground, tour.story.controllers, env) as site:
+        legs = _Legs(site, clean, patience)
+        try:
+            for workload in tour.story.workloads[: last + 1]:
+                point = tour.points.get(workload.name)
+                fault = FAULTS[point.fault](site, point.at, wave) if point else None
+                if wave and not point and not workload.is_setup:
+                    for _ in range(wave.meetings):
+                        wave.meet()
+                started = time.monotonic()
+                violations = legs.run(workload, fault)
+                if point or violations:
+                    point = point or Point(workload.name, NO_FAULT, site.namespace)
+                    struck, seconds = bool(fault and fault.struck), time.monotonic() - started
+                    evidence = _keep_evidence(site) if violations else ""
+                    report(Result(point, struck, round(seconds, 1), violations, evidence))
+                if violations:
+                    return
+        finally:
+            if wave:
+                site.close()
+                wave.leave()
+    shutil.rmtree(site.directory)
+
+
+class _Legs:
+    def __init__(self, site: Site, clean: Mapping[str, Outcome], patience: float) -> None:
+        self._site, self._clean, self._patience = site, clean, patience
+        self._ends: list[Outcome] = []
+
+    def run(self, workload: Workload, fault: Fault | None) -> list[Violation]:
+        site, clean = self._site, self._clean[workload.name]
+        earlier = self._ends[-2] if workload.undoes_last else None
+        rewound = bool(fault and fault.rewinds)
+        observation = _begin(site, workload, fault)
+
+        def faults_of_state() -> list[Violation]:
+            self._end = observation.outcome()
+            return judge_state(self._end, clean, earlier)
+
+        try:
+            if fault:
+                _settle(site, workload.is_done, fault, self._patience, faults_of_state)
+                observation.expect_idleness()
+                fault.finish()
+            _settle(site, workload.is_done, fault, self._patience, faults_of_state)
+            violations = observation.lost_rows()
+        except Unsettled as failure:
+            violations = failure.violations
+            self._end = observation.outcome()
+        self._ends.append(self._end)
+        violations += [Violation("harness", each) for each in (fault.errors if fault else ())]
+        return violations + judge_history(self._end, clean, rewound=rewound)
+
+
+def _begin(site: Site, workload: Workload, fault: Fault | None) -> Observation:
+    site.gate.open(None)
+    workload.prepare(site)
+    observation = Observation(site, workload, fault)
+    site.gate.open(fault)
+    if fault:
+        fault.arm()
+    # A fault may strike before the action has returned, and reads the moment before this one.
+    site.edits.append(site.edits[-1])
+    workload.act(site)
+    site.edits[-1] = site.proxy.now()
+    site.gate.last_call = time.monotonic()
+    return observation
+
+
+def _settle(site: Site, is_done, fault, patience: float, judge=list, quiet: float = QUIET) -> None:
+    """Return once the work is done, nothing is being written and `judge` finds no fault."""
+    deadline = time.monotonic() + patience
+    while True:
+        site.revive()
+        now, pause = time.monotonic(), 0.1
+        is_quiet = now - max(site.gate.last_call, site.history.last_change) >= quiet
+        if fault and fault.busy:
+            deadline, site.gate.last_call = now + patience, now
+        elif is_quiet and is_done(site) and site.is_ready():
+            if not judge():
+                return
+            pause = 1
+        if now > deadline:
+            raise Unsettled(_why_unsettled(site, is_done, quiet) + judge())
+        time.sleep(pause)
+
+
+def _why_unsettled(site: Site, is_done, quiet: float) -> list[Violation]:
+    if not is_done(site):
+        owners = site.history.all(kinds.K8SSANDRA) + site.history.all(kinds.MACHINE_DEPLOYMENT)
+        said = [
+            c["message"] for each in owners for c in each.get("status", {}).get("conditions", ())
+        ]
+        return [Violation("end state", f"the work was not finished: {said[:1]}")]
+    if time.monotonic() - max(site.gate.last_call, site.history.last_change) < quiet:
+        return [Violation("invariants", "an idle cluster is still written to")]
+    return [] if site.is_ready() else [Violation("end state", "a service is not ready")]
+
+
+def _keep_evidence(site: Site) -> str:
+    objects = {
+        f"{kind} {name_of(obj)}": obj
+        for (kind, _), obj in site.history.objects.copy().items()
+        if kind != kinds.SECRET.name
+    }
+    (site.directory / "objects.json").write_text(json.dumps(objects, indent=1))
+    (site.directory / "calls.txt").write_text("\n".join(site.gate.recording))
+    (site.directory / "simulator.txt").write_text("\n".join(map(str, site.simulator.log())))
+    return str(site.directory)

@@ -1,0 +1,213 @@
+"""What users do. Each workload is one action, and begins where the one before it ended."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shared.api import kinds, names
+from shared.api.objects import condition_of, generation_of, has_condition, name_of
+from shared.api.record import read_record
+from tests.faults.site import MACHINE_CLASS, Site
+from tests.support import medusa
+from tests.support.cluster import datacenter
+from tests.support.machines import Fleet
+
+ANY_NUMBER = 99
+SECOND = datacenter("dc2", 1, rebuild={"keyspaces": {"shop": 1}})
+
+
+def _nothing(_: Site) -> None:
+    pass
+
+
+def _current(site: Site, kind=kinds.K8SSANDRA, name="demo"):
+    """The resource, if its status speaks of its spec."""
+    obj = site.history.get(kind, name) or {}
+    return (
+        obj if obj and obj.get("status", {}).get("observedGeneration") == generation_of(obj) else {}
+    )
+
+
+def is_idle(site: Site) -> bool:
+    stored = site.history.get(kinds.CONFIG_MAP, names.record_name("demo"))
+    if not (stored and _current(site).get("status", {}).get("ready")):
+        return False
+    record = read_record(stored)
+    return not (record.operation or record.chores)
+
+
+def is_stalled(site: Site) -> bool:
+    return has_condition(_current(site), "Stalled")
+
+
+def is_gone(site: Site) -> bool:
+    return not any(map(site.history.all, (kinds.K8SSANDRA, kinds.STATEFUL_SET, kinds.POD)))
+
+
+def has_succeeded(kind) -> Callable[[Site], bool]:
+    def check(site: Site) -> bool:
+        phases = {each.get("status", {}).get("phase") for each in site.history.all(kind)}
+        return phases == {"Succeeded"} and is_idle(site)
+
+    return check
+
+
+def machines_are_ready(site: Site) -> bool:
+    ready = condition_of(_current(site, kinds.MACHINE_DEPLOYMENT, "workers"), "Ready")
+    return bool(ready and ready["status"] == "True")
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    act: Callable[[Site], object]
+    is_done: Callable[[Site], bool] = is_idle
+    prepare: Callable[[Site], object] = _nothing  # before any fault is armed
+    most_down: int = 1
+    discards_data: bool = False
+    has_fresh_twin: bool = True  # its spec, deployed fresh, must give the same objects
+    undoes_last: bool = False  # it must end as the workload before it began
+    rows: range | None = None  # what the table must hold at its end
+    is_setup: bool = False  # it has no fault points
+
+
+@dataclass(frozen=True)
+class Story:
+    name: str
+    controllers: tuple[str, ...]
+    workloads: tuple[Workload, ...]
+
+
+def _request(kind, name, **spec):
+    obj = {"metadata": {"name": name}, "spec": {"cluster": "demo", **spec}}
+    return lambda site: site.kube.create(kind, obj, site.namespace)
+
+
+def _edit(*datacenters, **changes):
+    return lambda site: site.cluster.edit(*datacenters, **changes)
+
+
+def _create(**spec):
+    return lambda site: site.cluster.create(spec=spec)
+
+
+def _delete(site: Site) -> None:
+    site.kube.delete(kinds.K8SSANDRA, "demo", site.namespace)
+
+
+def _concurrent_reads(value):
+    return _edit(config={"cassandraYaml": {"concurrent_reads": value}})
+
+
+def _apply_again(site: Site) -> None:
+    site.cluster.create(config={"cassandraYaml": {"concurrent_reads": 48}})
+
+
+def _fill(site: Site) -> None:
+    medusa.create_table(site.cluster, "shop", 2)
+    medusa.write(site.cluster, "shop", range(5))
+
+
+def _fleet(site: Site) -> Fleet:
+    return Fleet(site.kube, site.namespace)
+
+
+def _make_machines(site: Site) -> None:
+    machine_class = {"metadata": {"name": MACHINE_CLASS}, "spec": {"provider": "lab"}}
+    site.kube.create(kinds.MACHINE_CLASS, machine_class, site.namespace)
+    _fleet(site).create(2)
+
+
+def _occupy_machines(site: Site) -> None:
+    for machine in _fleet(site).machines().values():
+        _fleet(site).run_pod(machine, name_of(machine.obj))
+
+
+RING = ("cassandra", "aggregator")
+_ALL_GO = {"is_done": is_gone, "most_down": ANY_NUMBER, "has_fresh_twin": False}
+
+STORIES = (
+    Story(
+        "ring",
+        RING,
+        (
+            Workload("create", _create(deletionPolicy="Delete"), most_down=ANY_NUMBER),
+            Workload("delete", _delete, discards_data=True, **_ALL_GO),
+            Workload("recreate", _create(), most_down=ANY_NUMBER),
+            Workload(
+                "add-datacenter",
+                _edit(datacenter(), SECOND),
+                prepare=lambda site: site.cluster.keyspace(dc1=3),
+            ),
+            Workload(
+                "remove-datacenter",
+                _edit(datacenter()),
+                prepare=lambda site: site.cluster.keyspace(verb="ALTER", dc1=3),
+            ),
+            Workload("grow", _edit(datacenter(size=4))),
+            Workload("shrink", _edit(datacenter(size=3))),
+            Workload(
+                "replace",
+                _request(kinds.RING_TASK, "replace", type="replace", pod="demo-dc1-rack1-1"),
+                has_succeeded(kinds.RING_TASK),
+            ),
+            Workload("roll", _concurrent_reads(48)),
+            Workload("bad-spec", _concurrent_reads(1), is_stalled, has_fresh_twin=False),
+            Workload("roll-back", _concurrent_reads(48), undoes_last=True),
+            Workload("delete-retaining", _delete, **_ALL_GO),
+            Workload("apply-again", _apply_again, most_down=ANY_NUMBER),
+        ),
+    ),
+    Story(
+        "backups",
+        (*RING, "medusa"),
+        (
+            Workload(
+                "a ring with Medusa",
+                lambda site: site.cluster.create(datacenter(size=2), spec=medusa.ENABLED),
+                most_down=ANY_NUMBER,
+                is_setup=True,
+            ),
+            Workload(
+                "backup",
+                _request(kinds.RING_BACKUP, "monday"),
+                has_succeeded(kinds.RING_BACKUP),
+                prepare=_fill,
+                most_down=0,
+            ),
+            Workload(
+                "restore",
+                _request(kinds.RING_RESTORE, "back", backup="monday"),
+                has_succeeded(kinds.RING_RESTORE),
+                prepare=lambda site: medusa.write(site.cluster, "shop", range(5, 8)),
+                most_down=ANY_NUMBER,
+                rows=range(5),
+            ),
+        ),
+    ),
+    Story(
+        "machines",
+        ("machine-scaler",),
+        (
+            Workload(
+                "two machines",
+                _make_machines,
+                machines_are_ready,
+                has_fresh_twin=False,
+                is_setup=True,
+            ),
+            Workload(
+                "machines-down",
+                lambda site: _fleet(site).scale(1),
+                machines_are_ready,
+                prepare=_occupy_machines,
+                has_fresh_twin=False,
+            ),
+            Workload(
+                "machines-up",
+                lambda site: _fleet(site).scale(2),
+                machines_are_ready,
+                has_fresh_twin=False,
+            ),
+        ),
+    ),
+)
