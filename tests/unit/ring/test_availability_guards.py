@@ -6,7 +6,7 @@ import pytest
 
 from services.cassandra.planning.moves import Progress, Stall
 from shared.api import kinds
-from shared.api.objects import is_deleting, name_of
+from shared.api.objects import is_deleting, name_of, uid_of
 from shared.api.record import OperationType
 from shared.api.steps import Confirm, Patch
 from tests.unit.ring.world import controllers, scenes, specs
@@ -54,16 +54,18 @@ def test_a_live_member_keeps_its_volume_until_the_budget_lets_it_go():
     assert not is_deleting(world.store.get(kinds.CLAIM, f"data-{A}"))
 
 
-@pytest.mark.parametrize("steps_done", range(1, 4))
+@pytest.mark.parametrize("steps_done", range(1, 5))
 def test_a_crash_while_a_member_is_discarded_does_not_start_it_again(steps_done):
     world = scenes.ready()
     world.add_task("replace", pod=A, acceptDataLoss=True)
     scenes.until_operation(world, OperationType.REPLACE)
+    pods = scenes.pod_uids(world)
     world.reconcile(crash_after=steps_done)
     for _ in range(10):
         world.tick()
-    scenes.run(world, 40)
-    assert world.story().count(f"evict {A}") == 1
+    claim = world.store.get(kinds.CLAIM, f"data-{A}")
+    is_kept = claim and uid_of(claim) == world.record.members[A].claim_uid
+    assert not (is_kept and scenes.restarted(world, pods))
 
 
 def test_a_healthy_member_goes_by_eviction():
