@@ -9,9 +9,10 @@ from services.lab.simulator import programs
 from services.lab.simulator.kubelet import podspec
 from services.lab.simulator.kubelet.cassandra import Cassandra
 from services.lab.simulator.kubelet.machine import Machine
+from services.lab.simulator.kubelet.mirror import RETRY
 from services.lab.simulator.kubelet.site import Site
-from services.lab.simulator.kubelet.status import RETRY, Container, PodStatus, patch_status
-from services.lab.simulator.kubelet.supervisor import FIRST_BACKOFF, LONGEST_BACKOFF, Supervisor
+from services.lab.simulator.kubelet.status import Container, PodStatus, patch_status
+from services.lab.simulator.kubelet.supervisor import LONGEST_BACKOFF, Supervisor, next_backoff
 from services.lab.simulator.model import lifecycle
 from services.lab.simulator.model.faults import Effect
 from services.lab.simulator.model.state import Exit, Process
@@ -233,14 +234,13 @@ class PodRunner:
             if self._world.timeline.now - began > STABLE_AFTER:
                 backoff = 0.0
             await self._back_off(container, backoff)
-            backoff = min(max(backoff * 2, FIRST_BACKOFF), LONGEST_BACKOFF)
+            backoff = next_backoff(backoff)
             await self._pull([container])
             container.run(ready=False)
 
     async def _back_off(self, container: Container, seconds: float) -> None:
         if seconds:
-            message = f"back-off {seconds:g}s restarting failed container={container.name}"
-            container.wait("CrashLoopBackOff", message)
+            container.back_off(seconds)
         self._dirty.set()
         await asyncio.sleep(seconds or RECHECK)
 

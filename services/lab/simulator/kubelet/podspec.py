@@ -35,10 +35,6 @@ def image_of(pod: Obj, container: str) -> str:
     return str(container_of(pod, container)["image"])
 
 
-def is_cassandra(pod: Obj) -> bool:
-    return bool(_named(pod["spec"].get("initContainers"), node.INIT_CONTAINER))
-
-
 def settings_of(pod: Obj) -> NodeSettings:
     """Raises ValueError, as the init container would fail, if the pod breaks the contract."""
     if not _named(pod["spec"]["containers"], node.CONTAINER):

@@ -35,11 +35,7 @@ class Site:
         return [
             pod["status"]["podIP"]
             for key, pod in sorted(self.pods.items())
-            if key.namespace == namespace
-            and spec.get("selector")
-            and spec["selector"].items() <= labels_of(pod).items()
-            and pod["status"].get("podIP")
-            and (spec.get("publishNotReadyAddresses") or has_condition(pod, "Ready"))
+            if key.namespace == namespace and _publishes(spec, pod) and pod["status"].get("podIP")
         ]
 
     def resolve(self, namespace: str, name: str) -> str | None:
@@ -50,11 +46,15 @@ class Site:
         if not pod or not service or pod["spec"].get("subdomain") != subdomain:
             return None
         spec = service["spec"]
-        selector = spec.get("selector")
-        published = (
-            spec.get("clusterIP") == "None"
-            and selector
-            and selector.items() <= labels_of(pod).items()
-            and (spec.get("publishNotReadyAddresses") or has_condition(pod, "Ready"))
-        )
+        published = spec.get("clusterIP") == "None" and _publishes(spec, pod)
         return pod["status"].get("podIP") if published else None
+
+
+def _publishes(spec: Obj, pod: Obj) -> bool:
+    """Whether a Service with this spec has the pod among its endpoints."""
+    selector = spec.get("selector")
+    return bool(
+        selector
+        and selector.items() <= labels_of(pod).items()
+        and (spec.get("publishNotReadyAddresses") or has_condition(pod, "Ready"))
+    )

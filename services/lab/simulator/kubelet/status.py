@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from services.lab.simulator.kubelet.mirror import RETRY
 from shared.api.kinds import Kind
 from shared.api.objects import Obj, key_of, uid_of
 from shared.kube.client import Kube, path_of
 from shared.kube.errors import Conflict, KubeError, NotFound, Rejected
-
-RETRY = 0.3
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +57,10 @@ class Container:
     def wait(self, reason: str, message: str = "") -> None:
         self._leave_state()
         self.state, self.ready = {"waiting": {"reason": reason, "message": message}}, False
+
+    def back_off(self, seconds: float) -> None:
+        message = f"back-off {seconds:g}s restarting failed container={self.name}"
+        self.wait("CrashLoopBackOff", message)
 
     def run(self, ready: bool) -> None:
         self._leave_state()

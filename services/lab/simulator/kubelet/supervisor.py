@@ -8,8 +8,9 @@ import aiohttp
 
 from services.lab.simulator.kubelet import inputs
 from services.lab.simulator.kubelet.box import START, Box, Host, Refusal
+from services.lab.simulator.kubelet.mirror import RETRY
 from services.lab.simulator.kubelet.site import Site
-from services.lab.simulator.kubelet.status import RETRY, Container
+from services.lab.simulator.kubelet.status import Container
 from services.lab.simulator.programs import Program
 from shared.api.objects import Obj
 from shared.kube.errors import KubeError
@@ -18,6 +19,10 @@ FIRST_BACKOFF = 0.2
 LONGEST_BACKOFF = 2.0
 
 log = logging.getLogger(__name__)
+
+
+def next_backoff(seconds: float) -> float:
+    return min(max(seconds * 2, FIRST_BACKOFF), LONGEST_BACKOFF)
 
 
 class Supervisor:
@@ -51,11 +56,10 @@ class Supervisor:
                 return
             self._status.end(ending.code, str(ending))
             box.record("exit", str(ending))
-            message = f"back-off {backoff:g}s restarting failed container={self._status.name}"
-            self._status.wait("CrashLoopBackOff", message)
+            self._status.back_off(backoff)
             self._changed()
             await asyncio.sleep(backoff)
-            backoff = min(backoff * 2, LONGEST_BACKOFF)
+            backoff = next_backoff(backoff)
 
     async def _create(self) -> Box:
         while True:

@@ -19,7 +19,8 @@ def stop(world: World, process: Process, how: Exit) -> None:
     go_quiet(world, process, goodbye=how == TERMINATED)
     if process.ring and process in process.ring.joining:
         process.ring.joining.remove(process)
-        _linger(world, process.ring, process.address)
+        ghost = Guest(process.address, alive=False, joining=True)
+        linger(world, process.ring, ghost, FORGET_JOINER)
     for job in process.jobs:
         if not job.done:
             job.finish(JavaError("InterruptedException", "The process has ended"))
@@ -35,6 +36,17 @@ def go_quiet(world: World, process: Process, goodbye: bool) -> None:
     gossip.leave(process)
     process.serving_cql = False
     world.count_down(process.pod.namespace)
+
+
+def linger(world: World, ring: Ring, ghost: Guest, seconds: float) -> None:
+    """Keep a dead node in gossip for a while, unless another takes its address."""
+    ring.guests[ghost.address] = ghost
+
+    def forget() -> None:
+        if ring.guests.get(ghost.address) is ghost:
+            del ring.guests[ghost.address]
+
+    world.timeline.after(seconds, forget)
 
 
 def set_cut_off(world: World, process: Process, cut_off: bool) -> None:
@@ -88,13 +100,3 @@ def destroy_disk(world: World, name: str, blame: str | None = None) -> None:
 def _former(address: str) -> str:
     """An address at which no pod of any lab lives."""
     return "127.255." + address.split(".", 2)[2]
-
-
-def _linger(world: World, ring: Ring, address: str) -> None:
-    ghost = ring.guests[address] = Guest(address, alive=False, joining=True)
-
-    def forget() -> None:
-        if ring.guests.get(address) is ghost:
-            del ring.guests[address]
-
-    world.timeline.after(FORGET_JOINER, forget)

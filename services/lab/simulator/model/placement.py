@@ -32,9 +32,6 @@ class Placement:
             chosen.update(_across_racks(local, factor))
         return [member for member in walk if member in chosen]
 
-    def primary(self, token: int) -> Member:
-        return next(self._clockwise(token))
-
     def _clockwise(self, token: int) -> Iterator[Member]:
         first = bisect.bisect_left(self._tokens, token)
         seen: set[Member] = set()

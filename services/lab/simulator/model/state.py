@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from services.lab.simulator.model.errors import JavaError
 from shared.api.node import NodeSettings, Permit, StartMode
 from shared.api.objects import Key
+from shared.api.tls import TlsStage
 
 AUTH = "system_auth"
 SIMPLE = "SimpleStrategy"
@@ -230,6 +231,10 @@ class Process:
         """System tables differ between release lines, and so does the digest of the schema."""
         changes = self.ring.schema_changes if self.ring else 0
         return str(uuid.uuid3(uuid.NAMESPACE_OID, f"{self.line} {changes}"))
+
+    def accepts(self, *, encrypted: bool) -> bool:
+        """Whether its stage of TLS lets such a connection in."""
+        return self.settings.tls is not (TlsStage.OFF if encrypted else TlsStage.REQUIRED)
 
     def hears(self, member: Member) -> bool:
         return member.process in self.island

@@ -16,12 +16,11 @@ from aiohttp import web
 from cryptography.hazmat.primitives.serialization import pkcs12
 
 from services.lab.simulator.kubelet.box import Box, Refusal
-from services.lab.simulator.model import grants, roles, schema, storage
+from services.lab.simulator.model import grants, lifecycle, roles, schema, storage
 from services.lab.simulator.model.errors import Code, CqlError
 from services.lab.simulator.model.placement import token_of
 from services.lab.simulator.model.state import FACTOR, SIMPLE, Guest, Process, Ring, RowKey, Table
 from shared.api.objects import Obj
-from shared.api.tls import TlsStage
 
 KEYSPACE, TABLE = "data_endpoint_auth", "token"
 FORGET_COORDINATOR = 1.0  # gossip remembers a dead one; for 30 s, in reality
@@ -139,14 +138,8 @@ class Coordinator:
             schema.create_table(world, through, KEYSPACE, TABLE, _TOKENS)
 
     def _die(self) -> None:
-        address, guests = self._box.address, self._ring.guests
-        ghost = guests[address] = Guest(address, alive=False)
-
-        def forget() -> None:
-            if guests.get(address) is ghost:
-                del guests[address]
-
-        self._box.world.timeline.after(FORGET_COORDINATOR, forget)
+        ghost = Guest(self._box.address, alive=False)
+        lifecycle.linger(self._box.world, self._ring, ghost, FORGET_COORDINATOR)
 
 
 def _check_start(box: Box, line: str, *, is_2_0: bool) -> None:
@@ -175,7 +168,7 @@ def _can_gossip(box: Box, peer: Process, line: str) -> bool:
     options = _encryption(box, "stargate.unsafe.cassandra_config_path", "server_encryption_options")
     calls_encrypted = options.get("internode_encryption", "none") != "none"
     stage = peer.settings.tls
-    heard = stage is not (TlsStage.OFF if calls_encrypted else TlsStage.REQUIRED)
+    heard = peer.accepts(encrypted=calls_encrypted)
     hears = bool(options) if stage.for_clients else options.get("optional", not calls_encrypted)
     return bool(
         heard

@@ -11,7 +11,6 @@ from services.lab.simulator.model.state import AUTH, Disk, Member, Ring
 from services.lab.simulator.programs.medusa.buckets import Failure, Upload, folder_of
 from shared.api import node
 from shared.api.sidecar import Order, Part, Result, Verb
-from shared.api.tls import TlsStage
 
 _BYTES_PER_ROW = 100
 
@@ -38,7 +37,7 @@ def _upload(box: Box, order: Order) -> Upload:
     process, member = box.cassandra, _member(box)
     if process is None or not process.serving_cql:
         raise Failure("NoHostAvailable: Connection refused")
-    if process.settings.tls is (TlsStage.OFF if order.ca else TlsStage.REQUIRED):
+    if not process.accepts(encrypted=bool(order.ca)):
         raise Failure("NoHostAvailable: the TLS handshake failed")
     if process.settings.auth:
         try:

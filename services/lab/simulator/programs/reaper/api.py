@@ -138,7 +138,8 @@ class _Api:
         if first.astimezone(UTC) < now - timedelta(minutes=15):
             raise web.HTTPBadRequest(text="given schedule_trigger_time is too far in the past")
         _, work = await self._work(query)
-        for other in self._overlapping(work):
+        if overlapping := self._overlapping(work):
+            other = overlapping[0]
             alike = ("owner", "repair_parallelism")
             same = (
                 all(other[k] == work[k] for k in alike) and other["scheduled_days_between"] == days

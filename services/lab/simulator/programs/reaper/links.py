@@ -14,7 +14,6 @@ from shared.api import names
 from shared.api.kinds import SECRET
 from shared.api.labels import CLUSTER
 from shared.api.objects import Key, labels_of
-from shared.api.tls import TlsStage
 
 Json = dict[str, Any]
 
@@ -86,7 +85,7 @@ class Links:
         process = next((each for each in reached if each.serving_cql), None)
         if process is None:
             raise Unavailable("Could not reach any contact point")
-        if process.settings.tls is (TlsStage.OFF if settings.tls else TlsStage.REQUIRED):
+        if not process.accepts(encrypted=settings.tls):
             raise Unavailable("Lost connection to remote peer")
         if settings.tls and settings.checks_host_names:
             raise Unavailable("No subject alternative names matching IP address")
