@@ -13,13 +13,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from shared.api.crds import all_crds
-from shared.api.kinds import LEASE, Kind
+from shared.api.kinds import CRD, LEASE
 from shared.api.objects import key_of
 from shared.kube.client import Kube, KubeError
 
-CRD = Kind(
-    "CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", False
-)
 SERVICE_USER = (999, 999)
 CLOCK_SKEW_SECONDS = 10
 

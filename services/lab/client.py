@@ -21,9 +21,6 @@ from shared.api.objects import Obj
 
 Json = dict[str, Any]
 
-CRD = Kind(
-    "CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", False
-)
 NAMESPACE = Kind("Namespace", "v1", "namespaces", namespaced=False)
 SERVICE_ACCOUNT = Kind("ServiceAccount", "v1", "serviceaccounts")
 STORAGE_CLASS = Kind("StorageClass", "storage.k8s.io/v1", "storageclasses", namespaced=False)

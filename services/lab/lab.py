@@ -26,7 +26,6 @@ from services.lab import (
     tools,
 )
 from services.lab.client import (
-    CRD,
     SERVICE_ACCOUNT,
     STORAGE_CLASS,
     ApiError,
@@ -45,7 +44,7 @@ from services.lab.provisioner import DEFAULT_CLASS
 from services.lab.real_nodes import RealNodes
 from services.lab.state import State
 from shared.api.crds import all_crds
-from shared.api.kinds import NODE
+from shared.api.kinds import CRD, NODE
 from shared.api.objects import name_of
 from shared.api.services import SERVICES
 

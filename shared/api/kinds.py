@@ -36,3 +36,9 @@ INGRESS = Kind("Ingress", "networking.k8s.io/v1", "ingresses")
 BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
 LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases")
 ATTACHMENT = Kind("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments", namespaced=False)
+CRD = Kind(
+    "CustomResourceDefinition",
+    "apiextensions.k8s.io/v1",
+    "customresourcedefinitions",
+    namespaced=False,
+)

@@ -11,11 +11,11 @@ from pathlib import Path
 import yaml
 
 from services.lab import cache, tools
-from services.lab.client import CRD, ApiError
+from services.lab.client import ApiError
 from services.lab.errors import run
 from services.machine_scaler.providers.cluster_api import CLUSTER, GROUP, MACHINE
 from shared.api import kinds
-from shared.api.kinds import Kind
+from shared.api.kinds import CRD, Kind
 from shared.api.objects import has_condition, is_deleting, name_of
 from tests.support.machines import TAINT
 from tests.support.waiting import eventually

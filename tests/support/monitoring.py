@@ -16,11 +16,12 @@ import pytest
 import yaml
 
 from services.lab import cache, tools
-from services.lab.client import CRD, has_condition, is_ready
+from services.lab.client import has_condition, is_ready
 from services.lab.errors import run
 from services.lab.extras import prometheus
 from services.lab.state import free_ports
 from shared.api import monitoring
+from shared.api.kinds import CRD
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]

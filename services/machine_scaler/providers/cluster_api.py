@@ -11,7 +11,7 @@ from services.machine_scaler.planning.instances import Instance
 from services.machine_scaler.planning.nodes import provider_id_of
 from services.machine_scaler.providers.base import Inventory, ProviderError
 from shared.api import machines as api
-from shared.api.kinds import Kind
+from shared.api.kinds import CRD, Kind
 from shared.api.machines import ClusterApi, MachineSettings, TemplateReference
 from shared.api.objects import (
     Key,
@@ -36,9 +36,6 @@ SKIP_DRAINING = {
     f"machine.{GROUP}/exclude-wait-for-node-volume-detach": "true",
 }
 
-_CRD = Kind(
-    "CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", False
-)
 _CONTRACTS = (f"{GROUP}/v1beta2", f"{GROUP}/v1beta1")
 _NOT_INSTALLED = f"Cluster API 1.11 or newer is not installed: {MACHINE.api_version} is not served."
 
@@ -140,7 +137,7 @@ class ClusterApiProvider:
     async def _kind(self, group: str, name: str) -> Kind | None:
         """A provider's CRD is labelled with the versions that keep each contract, newest last."""
         plural = _plural(name.lower())
-        crd = await self.kube.get(_CRD, Key("", f"{plural}.{group}"), metadata_only=True)
+        crd = await self.kube.get(CRD, Key("", f"{plural}.{group}"), metadata_only=True)
         versions = next(filter(None, map(labels_of(crd).get, _CONTRACTS)), None) if crd else None
         return Kind(name, f"{group}/{versions.split('_')[-1]}", plural) if versions else None
 

@@ -14,8 +14,9 @@ import pytest
 import yaml
 
 from services.lab import images, python_layers
-from services.lab.client import CRD, NAMESPACE
+from services.lab.client import NAMESPACE
 from shared.api import kinds, labels
+from shared.api.kinds import CRD
 from shared.api.objects import annotations_of, name_of, uid_of
 from shared.api.services import SERVICES
 from tests.support.cluster import Cluster, datacenter
