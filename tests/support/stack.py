@@ -22,6 +22,7 @@ from services.lab.state import free_ports
 from tests.support.waiting import eventually
 
 RING_SERVICES = ("watcher", "cassandra", "aggregator")
+END_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -143,9 +144,14 @@ class Stack:
         assert chosen or not which, f"nothing runs {which}"
         for each in chosen:
             each.process.send_signal(how)
-        for each in chosen:
-            each.process.wait(timeout=60)
-            self.running.remove(each)
+        try:
+            for each in chosen:
+                each.process.wait(timeout=END_SECONDS)
+        finally:  # A shutdown that hangs fails the test, and must not disturb the next.
+            for each in chosen:
+                each.process.kill()
+                each.process.wait()
+                self.running.remove(each)
 
 
 def _wait_until(ready: Callable[[], bool], process: subprocess.Popen, log: Path) -> None:
