@@ -5,6 +5,7 @@ from tests.guards.guard import Guard
 PLANNING = "services/cassandra/planning"
 DATA = "tests/unit/ring/test_data_guards.py"
 AVAILABILITY = "tests/unit/ring/test_availability_guards.py"
+SETBACKS = "tests/unit/ring/test_setbacks.py"
 
 RING = {
     "replica count": Guard(
@@ -90,5 +91,35 @@ RING = {
         "_bad_value(situation) or ",
         "",
         f"{AVAILABILITY} bad_value_stops",
+    ),
+    "job of a lost time": Guard(
+        f"{PLANNING}/journal.py",
+        "-{operation.since:%Y%m%dT%H%M%S}",
+        "",
+        f"{SETBACKS} job_from_the_lost_time",
+    ),
+    "forgotten successor": Guard(
+        f"{PLANNING}/replacing.py",
+        "if situation.ring.strangers:",
+        "if False:",
+        f"{SETBACKS} adds_no_extra_member",
+    ),
+    "cleanup outlasts a join": Guard(
+        f"{PLANNING}/journal.py",
+        "(c.action, c.datacenter, c.keyspaces) != same",
+        "(c.action, c.datacenter) != same[:2]",
+        "tests/unit/data/test_keyspace_changes.py a_join_does_not_let_replicas_come_back",
+    ),
+    "left unrecorded": Guard(
+        f"{PLANNING}/gates.py",
+        "and _left_unrecorded(situation, name):",
+        "and False:",
+        f"{SETBACKS} has_left_since",
+    ),
+    "release line on the volume": Guard(
+        "services/cassandra/node/start.sh",
+        "  refuse_downgrade\n",
+        "",
+        "tests/unit/node/test_gate.py not_started_on_a_lower_release_line",
     ),
 }
