@@ -5,8 +5,7 @@ import pytest
 from shared.api import kinds
 from shared.cql.client import Consistency
 from tests.support.cluster import Cluster, quick_start
-from tests.support.labs import fresh_namespace
-from tests.support.stack import Stack
+from tests.support.module_stack import module_stack  # noqa: F401
 from tests.support.workload import Workload
 
 CASSANDRA_VERSIONS = ("4.1.10", "5.0.6")
@@ -14,13 +13,6 @@ CASSANDRA_VERSIONS = ("4.1.10", "5.0.6")
 pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 
 ZONE = "topology.kubernetes.io/zone"
-
-
-@pytest.fixture(scope="module")
-def stack(lab, kube, tmp_path_factory):
-    directory = tmp_path_factory.mktemp("stack")
-    with fresh_namespace(kube) as namespace, Stack(lab, namespace, directory) as stack:
-        yield stack
 
 
 @pytest.fixture(scope="module")

@@ -10,19 +10,11 @@ from shared.api.objects import has_condition
 from shared.cql.client import Consistency, CqlError, LoginRefused
 from tests.support.cluster import Cluster, log_in, quick_start
 from tests.support.contract import Contract
-from tests.support.labs import fresh_namespace
-from tests.support.stack import Stack
+from tests.support.module_stack import module_stack  # noqa: F401
 
 pytestmark = pytest.mark.timeout(600)
 
 ROWS = 200
-
-
-@pytest.fixture(scope="module")
-def stack(lab, kube, tmp_path_factory):
-    directory = tmp_path_factory.mktemp("stack")
-    with fresh_namespace(kube) as namespace, Stack(lab, namespace, directory) as stack:
-        yield stack
 
 
 @pytest.fixture(scope="module")

@@ -7,16 +7,9 @@ import pytest
 from shared.api import kinds, labels
 from shared.api.objects import annotations_of, is_deleting, uid_of
 from tests.support.cluster import Cluster, datacenter
-from tests.support.proxy import ApiProxy
 
 REFUSED = "ringkeeper_stale_refused_total"
 OWNER = {"k8ssandras"}
-
-
-@pytest.fixture
-def proxy(lab, tmp_path):
-    with ApiProxy(lab, tmp_path) as proxy:
-        yield proxy
 
 
 @pytest.fixture

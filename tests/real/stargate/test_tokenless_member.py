@@ -17,8 +17,7 @@ from shared.api import kinds, names, node
 from shared.cql.client import Consistency
 from tests.support import data, stargate
 from tests.support.cluster import Cluster, datacenter, quick_start
-from tests.support.labs import fresh_namespace
-from tests.support.stack import Stack
+from tests.support.module_stack import module_stack  # noqa: F401
 
 VERSION = "4.1.10"  # 4.0 has no table that shows gossip
 CASSANDRA_VERSIONS = (VERSION,)
@@ -28,13 +27,6 @@ QUICK = quick_start()["spec"]["cassandra"]["config"]["jvmOptions"]["additionalOp
 REMEMBER = "-Dcassandra.gossip_quarantine_delay_ms=3600000"
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(800)]
-
-
-@pytest.fixture(scope="module")
-def stack(lab, kube, tmp_path_factory):
-    directory = tmp_path_factory.mktemp("stack")
-    with fresh_namespace(kube) as namespace, Stack(lab, namespace, directory) as stack:
-        yield stack
 
 
 @pytest.fixture(scope="module")

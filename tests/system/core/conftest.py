@@ -1,19 +1,12 @@
 import pytest
 
 from shared.kube.client import Kube
-from tests.support.proxy import ApiProxy
 from tests.system.core.rig import Objects, Rig
 
 
 @pytest.fixture
 def objects(kube, namespace):
     return Objects(kube, namespace)
-
-
-@pytest.fixture
-def proxy(lab, tmp_path):
-    with ApiProxy(lab, tmp_path) as proxy:
-        yield proxy
 
 
 @pytest.fixture

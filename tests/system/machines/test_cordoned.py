@@ -10,22 +10,14 @@ import pytest
 from shared.api import kinds
 from shared.api import machines as api
 from shared.api.objects import annotations_of
-from tests.support.labs import fresh_namespace
 from tests.support.machines import SCALER, Fleet, lab_classes, time_in
-from tests.support.stack import Stack
+from tests.support.module_stack import module_stack  # noqa: F401
 
 GRACE = {"RINGKEEPER_DELETE_MACHINE_SECONDS": "2"}
 HOLD = f"{api.HOLD_PREFIX}test"
 GO_TIME = "2026-08-01 12:00:00.123456789 +0000 UTC m=+42.000000001"
 
 long = pytest.mark.long
-
-
-@pytest.fixture(scope="module")
-def stack(lab, kube, tmp_path_factory):
-    directory = tmp_path_factory.mktemp("stack")
-    with fresh_namespace(kube) as namespace, Stack(lab, namespace, directory) as stack:
-        yield stack
 
 
 @pytest.fixture(scope="module")

@@ -4,15 +4,7 @@ import pytest
 
 from tests.support import stargate
 from tests.support.cluster import Cluster, datacenter, racks
-from tests.support.labs import fresh_namespace
-from tests.support.stack import Stack
-
-
-@pytest.fixture(scope="module")
-def stack(lab, kube, tmp_path_factory):
-    directory = tmp_path_factory.mktemp("stack")
-    with fresh_namespace(kube) as namespace, Stack(lab, namespace, directory) as stack:
-        yield stack
+from tests.support.module_stack import module_stack  # noqa: F401
 
 
 @pytest.fixture(scope="module")
