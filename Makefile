@@ -75,7 +75,7 @@ soak: install ## Edit and kill at random for half an hour
 	$(WITH_LAB) --simulate $(BIN)/python -m tests.faults.soak $(SOAK_FLAGS)
 
 bench: install ## Measure speed, and print the figures
-	$(WITH_LAB) --simulate $(PYTEST) tests/bench -q -s
+	$(BIN)/python -m tests.bench $(BENCH_FLAGS)
 
 crds: install ## Regenerate the CRDs, the plain manifests and the field reference
 	$(BIN)/python -m deploy.generate

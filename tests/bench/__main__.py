@@ -1,0 +1,88 @@
+"""`make bench`: measure, and print one table. It fails if a part could not be measured."""
+
+import argparse
+import os
+import platform
+import sys
+import time
+import traceback
+from collections.abc import Coroutine, Iterator
+from pathlib import Path
+
+import psutil
+import uvloop
+
+from tests.bench import edits, fleet, real, steps
+from tests.bench.results import Results, Row
+
+PARTS = ("edits", "load", "creation", "restart", "idle", "memory", "ring", "roll", "steps")
+
+
+def options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "python -m tests.bench", formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+    add("--samples", type=_at_least(1), default=60, help="close edits; a quarter as many rested")
+    add("--load", type=_at_least(1), default=200, help="clusters created beside the edits")
+    add("--clusters", type=_at_least(fleet.SCALE), default=500, help="the size of the fleet")
+    add("--idle-seconds", type=_at_least(1), default=300, help="how long the fleet rests")
+    add("--real-nodes", type=_at_least(2), default=6, help="members of the real ring")
+    add("--json", type=Path, default=Path("bench.json"), help="where the raw figures go")
+    return parser.parse_args()
+
+
+def _at_least(least: int):
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return number
+
+
+def measurements(results: Results, chosen: argparse.Namespace) -> Iterator[tuple[str, Coroutine]]:
+    parts = set(chosen.only)
+    if parts & {"edits", "load"}:
+        load = chosen.load if "load" in parts else 0
+        rested = "edits" in parts
+        yield "edits", edits.measure(results, samples=chosen.samples, rested=rested, load=load)
+    if parts & {"creation", "restart", "idle", "memory"}:
+        yield "fleet", fleet.measure(results, parts, chosen.clusters, chosen.idle_seconds)
+    if parts & {"ring", "roll"}:
+        yield "real ring", real.measure(results, parts, chosen.real_nodes)
+    if "steps" in parts:
+        yield "steps", steps.measure(results)
+
+
+def hardware() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {next(models, platform.machine())}, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Python {platform.python_version()}"
+    )
+
+
+def main() -> int:
+    chosen, durations, failed = options(), {}, False
+    results = Results(raw={"hardware": hardware(), "seconds": durations})
+    for name, measurement in measurements(results, chosen):
+        started = time.monotonic()
+        try:
+            uvloop.run(measurement)
+        except Exception:  # the other parts' figures are still worth having
+            traceback.print_exc()
+            results.add(Row(f"The rest of the {name} part, which failed", None, ""))
+            failed = True
+        finally:
+            durations[name] = time.monotonic() - started
+            results.save(chosen.json)
+    minutes = sum(durations.values()) / 60
+    print(f"\n{results.table()}\n\n{hardware()}; {minutes:.0f} min. Raw figures: {chosen.json}")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

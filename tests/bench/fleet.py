@@ -1,0 +1,153 @@
+"""Many clusters: creating them, and then what they cost at rest and across a restart."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from dataclasses import asdict
+
+from shared.api import kinds
+from shared.api.objects import name_of, version_of
+from shared.api.services import SERVICES
+from tests.bench import creation, edits
+from tests.bench.creation import Creation
+from tests.bench.results import Results, Row
+from tests.bench.site import Site, new_site
+from tests.bench.specimen import CHILDREN, Specimen
+
+SCALE = 10  # the small fleet is this many times smaller
+_QUIET_SECONDS = 5
+
+
+async def measure(results: Results, parts: Collection[str], count: int, idle_seconds: int) -> None:
+    """Each fleet has a new lab, in which one cluster has been made first to warm it."""
+    if "creation" in parts:
+        small, small_mib, specimen = await _small_fleet(count // SCALE)
+        direct = await _direct_fleet(count, specimen)
+    async with new_site(f"{count} clusters") as site:
+        await site.start()
+        edits.create_cluster(site)
+        large = await creation.through_ringkeeper(site, count)
+        peaks = {"created": site.peak_mib()}
+        results.raw |= {"creation": asdict(large), "peak MiB": peaks}
+        if "creation" in parts:
+            results.raw |= {"small creation": asdict(small), "direct creation": asdict(direct)}
+            results.add(*_creation_rows(count, large, direct))
+            mib, against = sum(peaks["created"].values()), f"{count} against {count // SCALE}"
+            results.add(
+                Row(f"Time to all Ready, {against}", large.ready, "s", small.ready, SCALE + 1),
+                Row(f"Memory of all services, {against}", mib, "MiB", small_mib, SCALE + 1),
+            )
+        await _await_quiet(site)
+        if "restart" in parts or "idle" in parts:
+            # Every kind is then listed once in the idle window, as it is in ten minutes by default.
+            await _restart(results, site, count, relist_seconds=max(idle_seconds * 0.75, 60))
+            if "idle" in parts:
+                await _idle(results, site, count, idle_seconds)
+            peaks["restarted"] = site.peak_mib()
+        if "memory" in parts:
+            await _memory(results, site, count, peaks)
+
+
+async def _small_fleet(count: int) -> tuple[Creation, float, Specimen]:
+    async with new_site(f"{count} clusters") as site:
+        await site.start()
+        specimen = Specimen.of(edits.create_cluster(site))
+        created = await creation.through_ringkeeper(site, count)
+        return created, sum(site.peak_mib().values()), specimen
+
+
+async def _direct_fleet(count: int, specimen: Specimen) -> Creation:
+    async with new_site(f"The children of {count} clusters, without Ringkeeper") as site:
+        await specimen.copy(site.kube, warm := site.namespace("warm"), "warm")
+        await site.until(lambda: len(site.lab.kube.list(kinds.VOLUME, warm)) == creation.MEMBERS)
+        return await creation.directly(site, count, specimen)
+
+
+def _creation_rows(count: int, ours: Creation, direct: Creation) -> list[Row]:
+    what = f"Creating {count} clusters, until"
+    return [
+        Row(f"{what} all StatefulSets exist", ours.stateful_sets, "s", direct.stateful_sets, 1.5),
+        Row(f"{what} all pods are ready", ours.pods_ready, "s", direct.pods_ready, 1.5),
+        Row(f"{what} all are secured and Ready", ours.ready, "s"),
+    ]
+
+
+async def _restart(results: Results, site: Site, count: int, **settings: object) -> None:
+    before, writes = await _versions(site), await site.writes()
+    async with edits.editing(site) as editor:
+        site.kill()
+        started = time.monotonic()
+        await site.start(**settings)
+        answering = time.monotonic() - started
+        generation = await editor.ringkeeper(edits.Samples())
+        working = await editor.moments.of(("ready", generation)) - started
+    await site.settled(count)
+    settled, cpu = time.monotonic() - started, site.cpu_seconds()
+    await _await_quiet(site)
+    written = sorted({name for name, _ in before.items() ^ (await _versions(site)).items()})
+    statuses = [name for name in written if name.startswith(kinds.K8SSANDRA.name)]
+    results.raw["restart"] = {
+        "readyz_seconds": answering,
+        "cpu_seconds": {name: cpu[name] for name in SERVICES},
+        "written": written,
+        "writes": dict(await site.writes() - writes),
+    }
+    what = f"Restart at {count} clusters"
+    results.add(
+        Row(f"{what}, until a new edit is Ready", working, "s", limit=10),
+        Row(f"{what}, until no service has a backlog", settled, "s"),
+        Row(f"{what}, children written", len(written) - len(statuses), "", limit=0),
+        Row(f"{what}, statuses written", len(statuses), ""),
+    )
+
+
+async def _idle(results: Results, site: Site, count: int, seconds: int) -> None:
+    writes, cpu, started = await site.writes(), site.cpu_seconds(), time.monotonic()
+    await site.until(lambda: time.monotonic() - started >= seconds)
+    cpu, elapsed = site.cpu_seconds() - cpu, time.monotonic() - started
+    writes = await site.writes() - writes
+    results.raw["idle"] = {"seconds": elapsed, "cpu_seconds": dict(cpu), "writes": dict(writes)}
+    share = 100 * sum(cpu[name] for name in (*SERVICES, "nats")) / elapsed
+    what = f"Idle at {count} clusters for {seconds} s"
+    results.add(
+        Row(f"{what}, writes but leases", _telling(writes), "", limit=0),
+        Row(f"{what}, of one core, with NATS", share, "%", limit=10),
+    )
+
+
+async def _memory(results: Results, site: Site, count: int, peaks: dict[str, dict]) -> None:
+    mib, name = max((mib, name) for each in peaks.values() for name, mib in each.items())
+    site.kill()
+    await site.start(together=True)
+    await site.settled(count)
+    await _await_quiet(site)
+    peaks["together"] = site.peak_mib()
+    what = f"Peak memory at {count} clusters"
+    results.add(
+        Row(f"{what}, largest service ({name})", mib, "MiB", limit=150),
+        Row(f"{what}, as one process", peaks["together"]["all"], "MiB", limit=300),
+    )
+
+
+async def _await_quiet(site: Site) -> None:
+    """Kubernetes is still writing events and statuses when the last cluster turns Ready."""
+    last = _telling(await site.writes())
+    for _ in range(24):  # a system that never goes quiet is for the idle row to report
+        await asyncio.sleep(_QUIET_SECONDS)
+        if last == (last := _telling(await site.writes())):
+            return
+
+
+def _telling(writes: dict[str, int]) -> int:
+    """Leaves out Leases, and the heartbeats of the nodes."""
+    return sum(
+        count for target, count in writes.items() if target not in ("leases", "nodes/status")
+    )
+
+
+async def _versions(site: Site) -> dict[str, int]:
+    return {
+        f"{kind.name} {name_of(each)}": version_of(each)
+        for kind in (*CHILDREN, kinds.POD, kinds.CLAIM, kinds.K8SSANDRA)
+        for each in (await site.kube.listing(kind, creation.NAMESPACE, metadata_only=True)).items
+    }

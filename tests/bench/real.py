@@ -1,0 +1,116 @@
+"""Real Cassandra: forming a ring against bootstrapping its pods in turn, and the gaps in a roll."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from itertools import pairwise
+from statistics import median
+
+from services.cassandra import pods
+from services.lab.host import why_no_real_nodes
+from shared.api import kinds, names, node
+from shared.api.objects import Obj, is_deleting, name_of, uid_of
+from tests.bench.results import Results, Row, say
+from tests.bench.site import PATIENCE_SECONDS, Site, new_site
+from tests.bench.specimen import Specimen, admit
+from tests.bench.watching import Moments, watching
+from tests.support.cluster import Cluster, datacenter, quick_start
+from tests.support.labs import fresh_namespace
+
+# All the JVMs share a few cores. Cassandra's own delays stay at their defaults.
+JVM_OPTIONS = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+ROLLED_RACKS = 2  # which gives gaps both within a rack and between racks
+_NAME = "benched"
+
+
+async def measure(results: Results, parts: Collection[str], size: int) -> None:
+    forming, rolling = f"A real ring of {size}, apply to Ready", "Gap in a real rolling restart"
+    if reason := why_no_real_nodes():
+        say(f"NOT MEASURED ON REAL CASSANDRA. Real nodes cannot run here: {reason}")
+        rows = {"ring": Row(forming, None, "s"), "roll": Row(rolling, None, "s")}
+        results.add(*(row for part, row in rows.items() if part in parts))
+        return
+    async with new_site(f"A real ring of {size}", simulate=False) as site:
+        await site.start()
+        with fresh_namespace(site.lab.kube) as namespace:
+            cluster = Cluster(site.lab.kube, namespace, _NAME, PATIENCE_SECONDS)
+            formed = await _form(site, cluster, size)
+            results.raw["formation"] = [each.wire() for each in cluster.history()]
+            specimen = Specimen.of(cluster)
+            if "roll" in parts:
+                results.raw["real gaps"] = gaps = await _roll(site, cluster)
+                results.add(
+                    Row(f"{rolling}, median of {len(gaps)}", median(gaps), "s"),
+                    Row(f"{rolling}, longest", max(gaps), "s", limit=1),
+                )
+            site.kill()
+        if "ring" in parts:
+            await site.until(lambda: not site.lab.kube.list(kinds.VOLUME))
+            results.raw["bootstraps"] = each_ready = await _in_turn(site, specimen)
+            results.add(Row(forming, formed, "s", each_ready[-1], 0.25))
+
+
+async def _form(site: Site, cluster: Cluster, size: int) -> float:
+    racks = quick_start()["spec"]["cassandra"]["datacenters"][0]["racks"][:size]
+    wanted = quick_start(
+        datacenters=[datacenter(size=size, racks=racks)],
+        config={"jvmOptions": {"additionalOptions": JVM_OPTIONS}},
+    )
+    moments = Moments()
+
+    def on_cluster(obj: Obj) -> None:
+        moments.note(obj.get("status", {}).get("ready"))
+
+    async with watching(site.kube, cluster.namespace, {kinds.K8SSANDRA: on_cluster}):
+        started = time.monotonic()
+        cluster.apply(wanted | {"metadata": {"name": cluster.name}})
+        return await moments.of(True, PATIENCE_SECONDS) - started
+
+
+async def _roll(site: Site, cluster: Cluster) -> list[float]:
+    """From each new pod turning ready to the next old one being told to stop."""
+    old = set(cluster.uids().values())
+    (wanted,) = cluster.get()["spec"]["cassandra"]["datacenters"]
+    for rack in wanted["racks"][:ROLLED_RACKS]:
+        rack["heapSize"] = "500Mi"
+    rolled = {rack["name"] for rack in wanted["racks"][:ROLLED_RACKS]}
+    count = sum(name.split("-")[-2] in rolled for name in cluster.uids())
+    stopped, back = Moments(), Moments()
+
+    def on_pod(pod: Obj) -> None:
+        if uid_of(pod) in old and is_deleting(pod):
+            stopped.note(name_of(pod))
+        elif uid_of(pod) not in old and pods.is_ready(pod):
+            back.note(name_of(pod))
+
+    async with watching(site.kube, cluster.namespace, {kinds.POD: on_pod}):
+        cluster.edit(wanted)
+        await site.until(lambda: len(stopped) == count)
+    return [stopped[after] - back[before] for before, after in pairwise(stopped)]
+
+
+async def _in_turn(site: Site, specimen: Specimen) -> list[float]:
+    """When each pod turned ready. The first forms a ring of one, and no role is set up."""
+    namespace, running, moments = site.namespace("in-turn"), {}, Moments()
+
+    def on_pod(pod: Obj) -> None:
+        if pods.is_running(pod):
+            running[name_of(pod)] = pod
+            moments.note((name_of(pod), "running"))
+        if pods.is_ready(pod):
+            moments.note((name_of(pod), "ready"))
+
+    first, *others = (_NAME + place for place in sorted(specimen.permits))
+    seeds, each_ready = (f"{first}.{names.gossip_name(_NAME)}",), []
+    await asyncio.sleep(5)  # for the first ring's JVMs to be gone
+    async with watching(site.kube, namespace, {kinds.POD: on_pod}):
+        started = time.monotonic()
+        await specimen.copy(site.kube, namespace, _NAME)
+        for name in (first, *others):
+            await moments.of((name, "running"), PATIENCE_SECONDS)
+            permit = specimen.permit(_NAME, running[name]).but(seeds=seeds)
+            if name != first:
+                permit = permit.but(mode=node.StartMode.JOIN, tokens=())
+            await admit(site.kube, running[name], permit)
+            each_ready.append(await moments.of((name, "ready"), PATIENCE_SECONDS) - started)
+    return each_ready
