@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shared.kube.errors import ConfigError
+from shared.kube.library import import_sparingly
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import Configuration
@@ -34,7 +35,7 @@ class Credentials:
     @classmethod
     async def load(cls, kubeconfig: str | Path | None, context: str | None) -> "Credentials":
         """Take the given file, else $KUBECONFIG, else the pod's account, else ~/.kube/config."""
-        # Importing the library takes over half a second, which offline commands should not pay.
+        import_sparingly()  # and only here, so that offline commands pay nothing
         from kubernetes_asyncio import client, config
 
         paths = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
