@@ -13,9 +13,11 @@ from datetime import UTC, datetime
 
 import structlog
 
+from services.watcher.backlog import Backlog
 from services.watcher.settings import WatcherSettings
 from services.watcher.table import Watched
-from shared.api.kinds import K8SSANDRA, LEASE, Kind
+from services.watcher.tasks import together
+from shared.api.kinds import K8SSANDRA, LEASE, RING_TASK, Kind
 from shared.api.objects import version_of
 from shared.bus import subjects
 from shared.bus.connection import Epoch
@@ -138,7 +140,11 @@ class Follower:
         watched, high_water = self._watched, self.ledger.high_water
         try:
             listing = await self._context.kube.listing(
-                watched.kind, self._namespace, watched.label, metadata_only=watched.metadata_only
+                watched.kind,
+                self._namespace,
+                watched.label,
+                metadata_only=watched.metadata_only,
+                trim=watched.trim,
             )
         except KubeError as error:
             self._set_problem(f"cannot list {self._name}: {self._explain(error)}")
@@ -149,10 +155,9 @@ class Follower:
                 f"{self._name} were listed at version {listing.version}, "
                 f"and the bus holds {high_water}"
             )
-        objects = [watched.trim(obj) for obj in listing.items]
-        if contradiction := self.ledger.contradiction(objects, listing.version):
+        if contradiction := self.ledger.contradiction(listing.items, listing.version):
             raise Rewound(f"{watched.kind.name} {contradiction}")
-        await self.ledger.publish_list(objects, listing.version)
+        await self.ledger.publish_list(listing.items, listing.version)
         return listing.version
 
     async def _probe(self, high_water: int) -> None:
@@ -174,6 +179,12 @@ class Follower:
 
     async def _watch(self, version: int) -> None:
         """Return when the next list is due."""
+        # An edit is never held back, and nor is the status that the next one must be written on.
+        is_users = self._watched.kind.api_version in (K8SSANDRA.api_version, RING_TASK.api_version)
+        backlog = Backlog(self.ledger, may_linger=not is_users)
+        await together(self._read_changes(version, backlog), backlog.publish())
+
+    async def _read_changes(self, version: int, backlog: Backlog) -> None:
         watched, seconds = self._watched, self._settings.watch_seconds
         due = time.monotonic() + self._settings.relist_seconds * random.uniform(1, 1.2)
         while (started := time.monotonic()) < due:
@@ -188,11 +199,12 @@ class Follower:
             async with aclosing(events):
                 async for change, obj in events:
                     if change != "BOOKMARK":
-                        await self.ledger.publish_event(watched.trim(obj), gone=change == "DELETED")
+                        backlog.add(watched.trim(obj), gone=change == "DELETED")
                     version = max(version, version_of(obj))
             if time.monotonic() - started < 0.9 * seconds:
                 raise Unreachable("the API server ended the watch early")
             self._failures = 0
+        backlog.close()
 
     def _explain(self, error: KubeError) -> str:
         cure = _cure(error, self._watched)

@@ -1,7 +1,7 @@
 """The watcher: the only service that watches Kubernetes, and the keeper of the epoch."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import structlog
@@ -9,6 +9,7 @@ import structlog
 from services.watcher.follower import Follower, Rewound
 from services.watcher.settings import WatcherSettings
 from services.watcher.table import WATCHED, Watched
+from services.watcher.tasks import together
 from shared.bus.connection import BusError, Epoch
 from shared.runtime import Context
 from shared.runtime.backoff import Backoff
@@ -72,7 +73,7 @@ class Watcher:
         ]
         self._context.health.set("bus", None)
         try:
-            await _until_one_fails(self._guard(followers[0]), *(each.run() for each in followers))
+            await together(self._guard(followers[0]), *(each.run() for each in followers))
         except Rewound as proof:
             log.warning("starting a new epoch", why=f"versions went back: {proof}")
             self._context.health.set("bus", "starting a new epoch")
@@ -87,15 +88,3 @@ class Watcher:
                 async with asyncio.timeout(_VERIFY_SECONDS):
                     await lost.wait()
         raise BusError("the connection to NATS was lost")
-
-
-async def _until_one_fails(*jobs: Awaitable[None]) -> None:
-    """Not a TaskGroup, which before Python 3.13 drops a cancellation that meets a failure."""
-    tasks = [asyncio.ensure_future(job) for job in jobs]
-    try:
-        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    ended.pop().result()

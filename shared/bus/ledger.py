@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from shared.api.kinds import Kind
 from shared.api.labels import CLUSTER
@@ -17,6 +17,11 @@ from shared.kube.ownership import cluster_of
 _BATCH = 64
 # "version generation uid live|gone", so that a ledger loads without the objects themselves.
 _HEADER = "Ringkeeper-Version"
+
+
+class Change(NamedTuple):
+    obj: Obj
+    gone: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,15 +116,15 @@ class Ledger:
             if held.live and key not in listed
         ]
         news = [each for each in entries if each.version != self._held_at(each.key).version]
-        for start in range(0, len(news), _BATCH):
-            await asyncio.gather(*map(self._publish, news[start : start + _BATCH]))
+        await self._publish_all(news)
         await self._mark(version)
 
-    async def publish_event(self, obj: Obj, *, gone: bool) -> None:
-        entry = self._envelope(obj, gone=gone)
-        if entry.key not in self._held:
+    async def publish_changes(self, changes: Sequence[Change]) -> None:
+        """At most one for each object."""
+        entries = [self._envelope(obj, gone=gone) for obj, gone in changes]
+        if any(entry.key not in self._held for entry in entries):
             await self._refresh_marker()
-        await self._publish(entry)
+        await self._publish_all(entries)
 
     async def purge_tombstones(self, through: int) -> None:
         """`through` must be the version of a marker so old that every watcher has seen it."""
@@ -128,6 +133,14 @@ class Ledger:
                 subject = subjects.resource(self._kind.name, key)
                 await self._bus.purge(self._epoch, subject, through=held.sequence)
                 del self._held[key]
+
+    async def _publish_all(self, entries: Sequence[ResourceEnvelope]) -> None:
+        for start in range(0, len(entries), _BATCH):
+            batch = map(self._publish, entries[start : start + _BATCH])
+            # All end before a failure is raised, so that none changes a ledger that is reloading.
+            for failure in await asyncio.gather(*batch, return_exceptions=True):
+                if failure:
+                    raise failure
 
     async def _publish(self, entry: ResourceEnvelope) -> None:
         subject = subjects.resource(entry.kind, entry.key)

@@ -1,6 +1,6 @@
 """A Kubernetes client for plain JSON. Every request has a timeout, and no write is retried."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,7 @@ _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _MERGE_PATCH = "application/merge-patch+json"
 _JSON_PATCH = "application/json-patch+json"
-_PAGE_SIZE = 500
+_PAGE_SIZE = 200
 _CONNECT_SECONDS = 5
 
 
@@ -120,13 +120,15 @@ class Kube:
         selector: Selector = None,
         *,
         metadata_only: bool = False,
+        trim: Callable[[Obj], Obj] = lambda obj: obj,
     ) -> Listing:
+        """`trim` is applied page by page, so that the whole objects are never all in memory."""
         params = {**_selecting(selector), "limit": str(_PAGE_SIZE)}
         accept = _METADATA_LIST if metadata_only else _JSON
         items: list[Obj] = []
         while True:
             page = await self.request("GET", path_of(kind, namespace), params=params, accept=accept)
-            items += (_typed(kind, item) for item in page.get("items") or ())
+            items += (trim(_typed(kind, item)) for item in page.get("items") or ())
             if not page["metadata"].get("continue"):
                 return Listing(items, int(page["metadata"]["resourceVersion"]))
             params["continue"] = page["metadata"]["continue"]

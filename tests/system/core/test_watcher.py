@@ -13,7 +13,7 @@ from shared.bus import subjects
 from shared.bus.cache import Oversized
 from shared.bus.connection import Bus, BusError
 from shared.bus.envelopes import ResourceEnvelope
-from shared.bus.ledger import Ledger
+from shared.bus.ledger import Change, Ledger
 from shared.kube.ownership import LAST_APPLIED
 from tests.support.proxy import ApiProxy
 from tests.system.core.rig import KINDS, config_map, refusals, unscheduled_pod, until
@@ -205,7 +205,7 @@ async def test_a_purged_tombstone_lets_nothing_back(rig, objects):
 
     await until(purged)
     await rig.stop(watcher)
-    await ledger().publish_event(early, gone=False)
+    await ledger().publish_changes([Change(early)])
     assert refused
     assert await purged()
 
@@ -216,11 +216,11 @@ async def test_a_list_from_before_an_object_does_not_tombstone_it(rig, client, o
         Ledger(rig.bus, epoch, CONFIG_MAP, objects.namespace, CLUSTER, lambda _: None)
         for _ in range(2)
     )
-    await fast.publish_event(objects.create(CONFIG_MAP, config_map("child")), gone=False)
+    await fast.publish_changes([Change(objects.create(CONFIG_MAP, config_map("child")))])
     await slow.load()
     objects.delete(CONFIG_MAP, "child")
     empty = await client.listing(CONFIG_MAP, objects.namespace, CLUSTER)
-    await fast.publish_event(objects.create(CONFIG_MAP, config_map("child", "2")), gone=False)
+    await fast.publish_changes([Change(objects.create(CONFIG_MAP, config_map("child", "2")))])
     await slow.publish_list(empty.items, empty.version)
     stored = await rig.stored(subjects.resource("ConfigMap", objects.key("child")))
     assert ResourceEnvelope.decode(stored.data).obj["data"] == {"value": "2"}

@@ -16,7 +16,7 @@ from shared.bus.cache import Cache
 from shared.bus.connection import Bus, BusError, Overtaken
 from shared.bus.envelopes import ReportEnvelope
 from shared.bus.feed import follow
-from shared.bus.ledger import Ledger
+from shared.bus.ledger import Change, Ledger
 from shared.bus.login import Login
 from shared.runtime import Context, Settings
 from shared.runtime.reporter import Reporter
@@ -152,7 +152,7 @@ async def test_events_flow_on_after_any_one_of_three_servers_dies(tmp_path):
                         await ledger.load()
                         await ledger.publish_list([versioned(now := next(versions))], now)
                         while True:
-                            await ledger.publish_event(versioned(next(versions)), gone=False)
+                            await ledger.publish_changes([Change(versioned(next(versions)))])
                             await asyncio.sleep(0.1)
                     await asyncio.sleep(0.2)
 
