@@ -7,9 +7,9 @@ from shared.api.kinds import Kind
 from shared.api.objects import Key, Obj, key_of, labels_of
 from shared.bus import subjects
 from shared.bus.connection import BusError, Epoch, Stored
-from shared.bus.envelopes import Listed, ResourceEnvelope
+from shared.bus.envelopes import Listed
 from shared.bus.feed import Gap
-from shared.kube.ownership import cluster_of
+from shared.bus.shelf import Shelf, decode
 
 
 class Oversized(Exception):
@@ -28,36 +28,12 @@ class Listener(Protocol):
     def refused(self, check: str, message: str) -> None: ...
 
 
-class _Shelf:
-    """One kind's objects and tombstones."""
-
-    def __init__(self, kind: Kind) -> None:
-        self.kind = kind
-        self.entries: dict[Key, ResourceEnvelope] = {}
-        self.by_cluster: dict[Key, set[Key]] = {}
-
-    def put(self, key: Key, entry: ResourceEnvelope | None) -> None:
-        if cluster := self._cluster(self.entries.pop(key, None)):
-            self.by_cluster[cluster].remove(key)
-            if not self.by_cluster[cluster]:
-                del self.by_cluster[cluster]
-        if entry:
-            self.entries[key] = entry
-        if cluster := self._cluster(entry):
-            self.by_cluster.setdefault(cluster, set()).add(key)
-
-    def _cluster(self, entry: ResourceEnvelope | None) -> Key | None:
-        if entry and entry.obj and (name := cluster_of(self.kind, entry.obj)):
-            return Key(entry.key.namespace, name)
-        return None
-
-
 class Cache:
     def __init__(self) -> None:
         self.epoch: Epoch | None = None
         self.problem: str | None = "waiting for the bus"  # why it is not synced
         self.listeners: list[Listener] = []
-        self._shelves: dict[str, _Shelf] = {}  # what is read: the last epoch that was complete
+        self._shelves: dict[str, Shelf] = {}  # what is read: the last epoch that was complete
         self._loading = self._shelves  # what is written: the same, except early in an epoch
         self._markers: dict[tuple[str, str], Listed] = {}
         self._unconfirmed: list[Listed] = []
@@ -69,7 +45,7 @@ class Cache:
 
     def track(self, kinds: Iterable[Kind]) -> Sequence[str]:
         """Choose the kinds to hold, and return the subjects to feed this cache from."""
-        self._shelves.update({kind.name: _Shelf(kind) for kind in kinds})
+        self._shelves.update({kind.name: Shelf(kind) for kind in kinds})
         return [
             subject
             for name in self._shelves
@@ -88,11 +64,17 @@ class Cache:
         keys = self._shelf(kind).by_cluster.get(Key(namespace, cluster), ())
         return [obj for key in sorted(keys) if (obj := self.get(kind, key))]
 
+    def has_any(self, kind: Kind, cluster: Key) -> bool:
+        return cluster in self._shelf(kind).by_cluster
+
     def list(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
         """An oversized object appears as its identity alone, so that it blocks no other."""
         entries = self._shelf(kind).entries
         keys = sorted(key for key in entries if namespace in (None, key.namespace))
-        return [obj for key in keys if (obj := entries[key].obj)]
+        return [obj for key in keys if (obj := entries[key].keep())]
+
+    def keys(self, kind: Kind) -> Sequence[Key]:
+        return sorted(key for key, entry in self._shelf(kind).entries.items() if entry.live)
 
     def covers(self, kind: Kind, obj: Obj) -> bool:
         """Whether this object's changes come to this cache at all."""
@@ -106,7 +88,7 @@ class Cache:
 
     def begin(self, epoch: Epoch) -> None:
         if epoch != self.epoch:
-            self._loading = {name: _Shelf(shelf.kind) for name, shelf in self._shelves.items()}
+            self._loading = {name: Shelf(shelf.kind) for name, shelf in self._shelves.items()}
         self.epoch = epoch
         self._markers, self._unconfirmed, self._seen = {}, [], set()
         self._set_problem("loading from the bus")
@@ -117,7 +99,7 @@ class Cache:
             # for it. So a marker counts only once the reader has drained.
             self._unconfirmed.append(Listed.decode(message.data))
         else:
-            self._apply(ResourceEnvelope.decode(message.data))
+            self._apply(message.data)
 
     def drained(self) -> None:
         if self.synced and not self._unconfirmed:
@@ -142,7 +124,8 @@ class Cache:
             self._refuse("gap", str(error))
         self._set_problem(str(error))
 
-    def _apply(self, entry: ResourceEnvelope) -> None:
+    def _apply(self, data: bytes) -> None:
+        entry = decode(data)
         shelf = self._loading.get(entry.kind)
         if shelf is None or self.epoch is None or entry.epoch != self.epoch.id:
             return
@@ -155,10 +138,11 @@ class Cache:
             about = f"{entry.kind} {entry.key}"
             self._refuse("regression", f"{about} came at version {entry.version}, after {known}")
         elif entry.version > known:
-            shelf.put(entry.key, entry)
+            shelf.put(entry.key, data)
             if self.synced:
+                old = held.obj if held else None
                 for listener in self.listeners:
-                    listener.changed(shelf.kind, entry.key, held.obj if held else None, entry.obj)
+                    listener.changed(shelf.kind, entry.key, old, entry.obj)
 
     def _sweep(self, marker: Listed) -> None:
         """Drop the tombstones that the marker covers, and whatever went while we were away."""
@@ -166,8 +150,8 @@ class Cache:
         for key, entry in [*shelf.entries.items()]:
             covered = marker.namespace in ("", key.namespace) and entry.version <= marker.version
             vanished = not self.synced and (marker.kind, key) not in self._seen
-            if covered and (entry.obj is None or vanished):
-                shelf.put(key, None)
+            if covered and (not entry.live or vanished):
+                shelf.drop(key)
 
     def _unlisted(self) -> Sequence[str]:
         namespaces = self.epoch.namespaces if self.epoch else ()
@@ -181,7 +165,7 @@ class Cache:
     def _marker(self, kind: str, key: Key) -> Listed | None:
         return self._markers.get((kind, key.namespace)) or self._markers.get((kind, ""))
 
-    def _shelf(self, kind: Kind) -> _Shelf:
+    def _shelf(self, kind: Kind) -> Shelf:
         if kind.name not in self._shelves:
             raise LookupError(f"{kind.name} is not cached: add it to the controller's `watches`")
         return self._shelves[kind.name]

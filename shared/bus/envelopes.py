@@ -5,7 +5,7 @@ know, so adding one is free; any other change needs a new FORMAT.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import orjson
 from pydantic import ValidationError
@@ -29,7 +29,7 @@ def _open(data: bytes) -> dict[str, Any]:
     found = fields.get("format") if isinstance(fields, dict) else None
     if found != FORMAT:
         raise Unreadable(f"it has format {found!r}, and this release reads format {FORMAT}")
-    return dict(fields)
+    return cast(dict[str, Any], fields)
 
 
 @dataclass(frozen=True, slots=True)
