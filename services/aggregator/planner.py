@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from services.aggregator import pacing
 from services.aggregator.events import events
 from services.aggregator.snapshot import Snapshot
 from services.aggregator.verdicts import GRACE_SECONDS, awaiting, verdicts
@@ -46,6 +47,8 @@ def plan(snapshot: Snapshot) -> Plan[Announce]:
     new = _status(snapshot, old, components)
     if new == old:
         return Plan(wake_after=wake_after)
+    if (delay := pacing.delay(snapshot, old, new)) > 0:
+        return Plan(wake_after=min(delay, wake_after or delay))
     # Events follow the write, so that a write refused as stale announces nothing.
     announce = Announce(new, events(owner, old, new, snapshot.now))
     return Plan((SetStatus(K8SSANDRA, owner, new.wire()), announce), wake_after=wake_after)

@@ -11,9 +11,10 @@ from services.aggregator import page, planner
 from services.aggregator.gauges import Gauges
 from services.aggregator.planner import Announce
 from services.aggregator.snapshot import Heard, Snapshot
-from shared.api.conditions import read_status
+from shared.api.conditions import holding, read_status
 from shared.api.kinds import CONFIG_MAP, EVENT, POD, Kind
-from shared.api.objects import Key, Obj, key_of
+from shared.api.objects import Key, Obj, generation_of, key_of
+from shared.api.report import State
 from shared.api.services import COMPONENT_SERVICES
 from shared.api.steps import Plan
 from shared.kube.errors import AlreadyExists, KubeError
@@ -34,13 +35,19 @@ class Aggregator(Observer[Snapshot, Announce]):
         self.gauges = Gauges()
         self._connected = self.peers.connected
         self._steady_since = time.monotonic()
+        self._news: dict[Key, tuple[int, float]] = {}  # a generation, and when last written or met
+        self._reconciling: set[Key] = set()
 
     def keys(self, kind: Kind, obj: Obj) -> Iterable[Key]:
         return ()
 
     async def observe(self, owner: Obj) -> Snapshot:
         key = key_of(owner)
-        self.gauges.statuses[key] = read_status(owner)
+        self.gauges.statuses[key] = status = read_status(owner)
+        busy = holding(status, State.RECONCILING.value)
+        (self._reconciling.add if busy else self._reconciling.discard)(key)
+        if key not in self._news or self._news[key][0] != generation_of(owner):
+            self._news[key] = generation_of(owner), time.monotonic()
         # A change of the connection wakes every cluster, so it is noticed here without delay.
         if self.peers.connected != self._connected:
             self._connected, self._steady_since = self.peers.connected, time.monotonic()
@@ -54,13 +61,17 @@ class Aggregator(Observer[Snapshot, Announce]):
             connected=self._connected,
             steady_for=time.monotonic() - self._steady_since,
             now=datetime.now(UTC),
+            unwritten_for=time.monotonic() - self._news[key][1],
+            reconciling=len(self._reconciling),
         )
 
     def plan(self, snapshot: Snapshot) -> Plan[Announce]:
         return planner.plan(snapshot)
 
     async def perform(self, step: Announce, snapshot: Snapshot) -> None:
-        self.gauges.statuses[key_of(snapshot.owner)] = step.status
+        key = key_of(snapshot.owner)
+        self.gauges.statuses[key] = step.status
+        self._news[key] = generation_of(snapshot.owner), time.monotonic()
         for event in step.events:
             try:
                 await self.context.kube.create(EVENT, event)
@@ -73,6 +84,8 @@ class Aggregator(Observer[Snapshot, Announce]):
     def forget(self, key: Key) -> None:
         super().forget(key)
         self.gauges.statuses.pop(key, None)
+        self._news.pop(key, None)
+        self._reconciling.discard(key)
 
 
 async def run(context: Context) -> None:

@@ -1,5 +1,6 @@
 """What the aggregator knows about one cluster at one moment."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,3 +26,6 @@ class Snapshot:
     connected: bool  # to the bus
     steady_for: float  # seconds since the aggregator started, or `connected` last changed
     now: datetime
+    # Seconds since this generation was first seen or its status last written, whichever is later.
+    unwritten_for: float = math.inf
+    reconciling: int = 0  # how many of all the clusters are

@@ -10,6 +10,7 @@ from shared.api.services import COMPONENT_SERVICES
 
 # After a restart of the aggregator or of NATS, how long silence proves nothing.
 GRACE_SECONDS = 10.0
+AWAITING = "AwaitingReport"
 
 
 def verdicts(snapshot: Snapshot) -> dict[str, Report | None]:
@@ -26,7 +27,7 @@ def verdicts(snapshot: Snapshot) -> dict[str, Report | None]:
 def awaiting(component: str, snapshot: Snapshot) -> Report:
     return Report(
         state=State.RECONCILING,
-        reason="AwaitingReport",
+        reason=AWAITING,
         message=f"Waiting for the {COMPONENT_SERVICES[component]} service to report on "
         f"generation {generation_of(snapshot.owner)}.",
     )

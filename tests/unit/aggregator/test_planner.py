@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from services.aggregator import pacing
 from services.aggregator.planner import plan
 from services.aggregator.snapshot import Heard, Snapshot
 from services.aggregator.verdicts import GRACE_SECONDS
@@ -255,3 +256,30 @@ def test_ready_means_that_everyone_alive_said_so_of_this_generation(moves):
         proved = all(world.alive.values()) and said == {(world.metadata["generation"], State.READY)}
         assert world.settle()["ready"] is proved
         assert len(world.true_conditions()) <= 1
+
+
+def plan_in_crowd(world, unwritten_for, reconciling=200):
+    facts = world.owner, world.reports, world.alive, world.connected, world.steady_for, world.now
+    return plan(Snapshot(*facts, unwritten_for=unwritten_for, reconciling=reconciling))
+
+
+def test_an_edit_gets_a_moment_for_its_report(ready):
+    ready.metadata["generation"] += 1
+    held = plan_in_crowd(ready, 0)
+    assert not held.steps
+    assert held.wake_after == pacing.REPORT_SECONDS
+    assert plan_in_crowd(ready, held.wake_after).steps
+    assert plan_in_crowd(ready.report(State.RECONCILING), 0).steps
+
+
+def test_in_a_crowd_only_progress_waits(ready):
+    assert plan_in_crowd(ready.report(State.RECONCILING), 0).steps
+    ready.settle()
+    held = plan_in_crowd(ready.report(State.RECONCILING, message="Further."), 1)
+    assert not held.steps
+    assert plan_in_crowd(ready, 1 + held.wake_after).steps
+    assert plan_in_crowd(ready, 0, reconciling=pacing.CROWD).steps
+    degraded = {"degraded": (Concern(reason="MembersDown", message="One."),)}
+    assert plan_in_crowd(ready.report(State.RECONCILING, **degraded), 0).steps
+    for state in (State.READY, State.STALLED, State.SUSPENDED):
+        assert plan_in_crowd(ready.report(state), 0).steps
