@@ -9,7 +9,14 @@ from pydantic.alias_generators import to_camel
 class Model(BaseModel):
     """Frozen, camelCase on the wire, and tolerant of fields that a later release added."""
 
-    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True)
+    # A validator is built on first use, since each service uses only some.
+    model_config = ConfigDict(
+        frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True
+    )
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        """Frozen, so it can be shared. Pydantic would copy each default at each validation."""
+        return self
 
     def wire(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)

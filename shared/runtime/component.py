@@ -11,13 +11,14 @@ from typing import ClassVar, NamedTuple
 import aiohttp
 from yarl import URL
 
-from shared.api import kinds
+from shared.api import kinds, labels
 from shared.api.kinds import Kind
-from shared.api.objects import Key, Obj, key_of, name_of, version_of
+from shared.api.objects import Key, Obj, key_of, labels_of, name_of, version_of
+from shared.bus.cache import Oversized
 from shared.runtime.context import Context
 from shared.runtime.controller import Controller, OwnStep, Snapshot
 from shared.workloads import pods
-from shared.workloads.view import View
+from shared.workloads.view import View, is_enabled
 
 COMPONENT_KINDS = (
     kinds.CONFIG_MAP,
@@ -56,6 +57,13 @@ class ComponentController(Controller[Snapshot, OwnStep]):
             timeout=_TIMEOUT,
         )
         self._secrets: dict[Key, dict[str, tuple[int, dict[str, str]]]] = {}
+
+    def keys(self, kind: Kind, obj: Obj) -> Iterable[Key]:
+        """Where the component is off, only what is left of its own children concerns it."""
+        owners = super().keys(kind, obj)
+        if labels_of(obj).get(labels.COMPONENT) == self.component:
+            return owners
+        return filter(self._may_be_enabled, owners)
 
     def checks(self, pod: Obj) -> Iterable[Check]:
         """What to ask one of the component's pods."""
@@ -106,6 +114,14 @@ class ComponentController(Controller[Snapshot, OwnStep]):
 
     async def close(self) -> None:
         await self.session.close()
+
+    def _may_be_enabled(self, key: Key) -> bool:
+        assert self.component is not None
+        try:
+            owner = self.context.cache.get(self.kind, key)
+        except Oversized:
+            return True
+        return owner is not None and is_enabled(owner, self.component)
 
     async def _examine(self, pod: Obj) -> str | None:
         for check in self.checks(pod):

@@ -22,6 +22,7 @@ class Controller(ABC, Generic[Snapshot, OwnStep]):
     # True only where every write is conditional on the owner itself. Such a controller needs no
     # owner read before a plan, and works on, from live reads, while the cache is behind or away.
     writes_only_owner: ClassVar[bool] = False
+    reads_cluster_status: ClassVar[bool] = False  # whether a K8ssandra's new status wakes it
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -65,5 +66,5 @@ class Controller(ABC, Generic[Snapshot, OwnStep]):
         self.queue.add(key)
 
     def wake_all(self) -> None:
-        for owner in self.context.cache.list(self.kind):
-            self.queue.add(key_of(owner), routine=True)
+        for key in self.context.cache.keys(self.kind):
+            self.queue.add(key, routine=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 import structlog
 
-from shared.api.kinds import Kind
-from shared.api.objects import Key, Obj, key_of
+from shared.api.kinds import K8SSANDRA, Kind
+from shared.api.objects import Key, Obj, generation_of
 from shared.bus.connection import BusError
 from shared.bus.feed import follow
 from shared.runtime import metrics
@@ -102,7 +102,7 @@ class _Loop:
             self._resynced.clear()
             try:
                 reported = set(await reporter.keys_on_bus())
-                for key in reported - {key_of(each) for each in cache.list(self._controller.kind)}:
+                for key in reported.difference(cache.keys(self._controller.kind)):
                     if cache.synced and self._in_scope(key) and not reporter.standing(key):
                         await reporter.withdraw(key)
             except BusError as error:
@@ -115,17 +115,29 @@ class _Loop:
     def changed(self, kind: Kind, key: Key, old: Obj | None, new: Obj | None) -> None:
         if not self._context.leadership.held:
             return  # taking over wakes every key
-        woken = set(self._reconciler.own_writes.owners_awaiting(kind, key))
-        if kind == self._controller.kind:
-            woken.add(key)
-        if kind == self._controller.kind or kind in self._controller.watches:
-            for obj in filter(None, (old, new)):
-                try:
-                    woken.update(self._controller.keys(kind, obj))
-                except Exception:
-                    log.exception("cannot tell whom an event wakes", kind=kind.name, name=str(key))
-        for owner in woken:
+        controller = self._controller
+        for owner in self._reconciler.own_writes.owners_awaiting(kind, key):
             self._queue.add(owner)
+        if kind == K8SSANDRA and not controller.reads_cluster_status and _only_status(old, new):
+            return
+        if kind == controller.kind:
+            self._owner_changed(key, old, new)
+        elif kind not in controller.watches:
+            return
+        for obj in filter(None, (old, new)):
+            try:
+                for owner in controller.keys(kind, obj):
+                    self._queue.add(owner)
+            except Exception:
+                log.exception("cannot tell whom an event wakes", kind=kind.name, name=str(key))
+
+    def _owner_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
+        if new is None:
+            self._queue.forget(key)
+        if old and new and generation_of(new) > generation_of(old):
+            self._queue.add_edited(key)
+        else:
+            self._queue.add(key)
 
     def relisted(self) -> None:
         for owner in self._reconciler.own_writes.owners():
@@ -147,3 +159,11 @@ class _Loop:
 
     def refused(self, check: str, message: str) -> None:
         metrics.stale_refused(self._context.service, check, message)
+
+
+def _only_status(old: Obj | None, new: Obj | None) -> bool:
+    """Whether nothing else differs. Of an oversized object, too little is known to tell."""
+    if not old or not new or "spec" not in old or "spec" not in new:
+        return False
+    unversioned = {"resourceVersion": ""}
+    return bool(old["metadata"] | unversioned == new["metadata"] | unversioned)

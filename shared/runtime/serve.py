@@ -1,6 +1,7 @@
 """Runs services in one process: signals, logs, elections, heartbeats and the HTTP port."""
 
 import asyncio
+import gc
 import secrets
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -34,6 +35,7 @@ class ServeError(Exception):
 async def serve(services: Mapping[str, Service], settings: Settings) -> None:
     """Return after SIGTERM or SIGINT, once every service has stopped."""
     configure_logs(settings.log_level)
+    _calm_garbage_collector()
     stop = asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
@@ -65,6 +67,12 @@ async def serve(services: Mapping[str, Service], settings: Settings) -> None:
                 error = error.exceptions[0]
             raise ServeError(f"the {name} service ended: {error or 'it returned'}")
     log.info("stopped")
+
+
+def _calm_garbage_collector() -> None:
+    """Cached JSON has no cycles, yet by default every few events would start a search for some."""
+    gc.freeze()
+    gc.set_threshold(5_000, 5, 5)
 
 
 def _bus(settings: Settings) -> Bus:
