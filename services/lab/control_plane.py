@@ -19,8 +19,9 @@ CLIENT = (
     "--leader-elect=false",
     "--secure-port=0",
 )
-# At Go's default, collecting garbage is two fifths of the API server's time.
-GO_TUNING = {"GOGC": "400", "GOMEMLIMIT": "1GiB"}
+# At Go's default, collecting garbage is two fifths of the API server's time. Near the limit it is
+# more again, and 500 clusters need over 1 GiB.
+GO_TUNING = {"GOGC": "400", "GOMEMLIMIT": "4GiB"}
 
 
 def etcd(state: State) -> Command:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from services.cassandra import pods
 from shared.api import kinds, labels
 from shared.api.objects import Obj, labels_of, name_of
+from shared.workloads.pods import is_ready
 from tests.bench.site import Site
 from tests.bench.specimen import Specimen, admit
 from tests.bench.watching import Moments, watching
@@ -71,7 +72,7 @@ async def _timed(
 
     def pod_changed(pod: Obj) -> None:
         on_pod(pod)
-        if pods.is_ready(pod):
+        if is_ready(pod):
             ready_pods.note(name_of(pod))
 
     def cluster_changed(cluster: Obj) -> None:

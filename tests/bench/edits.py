@@ -8,9 +8,8 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field
 from statistics import median
 
-from services.lab.client import CRD
 from shared.api.crds import all_crds
-from shared.api.kinds import K8SSANDRA, SERVICE, Kind
+from shared.api.kinds import CRD, K8SSANDRA, SERVICE, Kind
 from shared.api.objects import Key, Obj, generation_of, has_condition, labels_of, name_of
 from tests.bench import creation
 from tests.bench.floor import FLOOR, GROUP

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from shared.api import kinds
 from shared.api.objects import name_of, version_of
 from shared.api.services import SERVICES
+from shared.runtime.settings import Settings
 from tests.bench import creation, edits
 from tests.bench.creation import Creation
 from tests.bench.results import Results, Row
@@ -40,7 +41,9 @@ async def measure(results: Results, parts: Collection[str], count: int, idle_sec
         await _await_quiet(site)
         if "restart" in parts or "idle" in parts:
             # Every kind is then listed once in the idle window, as it is in ten minutes by default.
-            await _restart(results, site, count, relist_seconds=max(idle_seconds * 0.75, 60))
+            relist = max(idle_seconds * 0.75, 60)
+            lease = Settings.model_fields["lease_seconds"].default
+            await _restart(results, site, count, relist_seconds=relist, lease_seconds=lease)
             if "idle" in parts:
                 await _idle(results, site, count, idle_seconds)
             peaks["restarted"] = site.peak_mib()

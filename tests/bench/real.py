@@ -10,6 +10,7 @@ from services.cassandra import pods
 from services.lab.host import why_no_real_nodes
 from shared.api import kinds, names, node
 from shared.api.objects import Obj, is_deleting, name_of, uid_of
+from shared.workloads.pods import is_ready
 from tests.bench.results import Results, Row, say
 from tests.bench.site import PATIENCE_SECONDS, Site, new_site
 from tests.bench.specimen import Specimen, admit
@@ -80,7 +81,7 @@ async def _roll(site: Site, cluster: Cluster) -> list[float]:
     def on_pod(pod: Obj) -> None:
         if uid_of(pod) in old and is_deleting(pod):
             stopped.note(name_of(pod))
-        elif uid_of(pod) not in old and pods.is_ready(pod):
+        elif uid_of(pod) not in old and is_ready(pod):
             back.note(name_of(pod))
 
     async with watching(site.kube, cluster.namespace, {kinds.POD: on_pod}):
@@ -97,7 +98,7 @@ async def _in_turn(site: Site, specimen: Specimen) -> list[float]:
         if pods.is_running(pod):
             running[name_of(pod)] = pod
             moments.note((name_of(pod), "running"))
-        if pods.is_ready(pod):
+        if is_ready(pod):
             moments.note((name_of(pod), "ready"))
 
     first, *others = (_NAME + place for place in sorted(specimen.permits))

@@ -22,6 +22,8 @@ from tests.bench.results import say
 from tests.support.waiting import eventually
 
 PATIENCE_SECONDS = 1200
+# An API server that shares two saturated cores can pause for longer than the default lease.
+_SETTINGS = {"leader_election": True, "identity": "bench", "lease_seconds": 60}
 _READS = {"GET", "LIST", "WATCH"}
 
 
@@ -49,7 +51,7 @@ class Site:
         """Start every service, with leader election as the chart does, and wait for readiness."""
         for name in ("all",) if together else SERVICES:
             self._running[name] = port = self._ports["aggregator" if together else name]
-            chosen = {"http_port": port, "leader_election": True, "identity": "bench", **settings}
+            chosen = {"http_port": port, **_SETTINGS, **settings}
             env = {f"RINGKEEPER_{setting.upper()}": str(each) for setting, each in chosen.items()}
             self.spawn(name, "services.cli", "run", name, env=env)
         for name in self._running:

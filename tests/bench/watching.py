@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Hashable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 from shared.api.kinds import Kind
 from shared.api.objects import Obj, version_of
@@ -42,10 +42,11 @@ async def watching(
     async def follow(kind: Kind, version: int) -> None:
         while True:
             events = kube.watch(kind, namespace, version=version, seconds=_WATCH_SECONDS)
-            async for change, obj in events:
-                version = version_of(obj)
-                if change != "BOOKMARK":
-                    handlers[kind](obj)
+            async with aclosing(events):
+                async for change, obj in events:
+                    version = version_of(obj)
+                    if change != "BOOKMARK":
+                        handlers[kind](obj)
 
     async with asyncio.TaskGroup() as tasks:
         watches = [tasks.create_task(follow(*each)) for each in versions.items()]
