@@ -1,6 +1,7 @@
 """The controller of rings: it joins the observer, the planner and the jobs."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import aiohttp
@@ -15,23 +16,28 @@ from services.cassandra.snapshot import Snapshot
 from shared.api import kinds
 from shared.api.kinds import Kind
 from shared.api.labels import MACHINE_POOL
-from shared.api.objects import Key, Obj, key_of, labels_of
-from shared.api.steps import Plan
+from shared.api.objects import Key, Obj, generation_of, has_condition, key_of, labels_of
+from shared.api.report import State
+from shared.api.steps import Patch, Plan
+from shared.bus.cache import Oversized
 from shared.runtime.context import Context
 from shared.runtime.controller import Controller
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Memory:
     """What is kept of a cluster between passes. Losing it loses nothing but time."""
 
     observer: Observer
     jobs: Jobs
+    sighted: bool = False
+    generation: int = 0
+    early: tuple[Snapshot, Plan[StartJob]] | None = None  # from observe to plan
 
 
 class RingController(Controller[Snapshot, StartJob]):
     component = "cassandra"
-    watches = OBSERVED_KINDS
+    watches = (*OBSERVED_KINDS, kinds.ROLE)
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -41,6 +47,8 @@ class RingController(Controller[Snapshot, StartJob]):
         self.sightings = Sightings(look_again=self.wake)
 
     def keys(self, kind: Kind, obj: Obj) -> Iterable[Key]:
+        if kind == kinds.ROLE:  # only the first needs a look at the ring
+            return [key for key in super().keys(kind, obj) if not self._is_sighted(key)]
         if kind != kinds.NODE:
             return super().keys(kind, obj)
         owners = self.context.cache.list(self.kind) if MACHINE_POOL in labels_of(obj) else ()
@@ -58,14 +66,28 @@ class RingController(Controller[Snapshot, StartJob]):
 
         # Jobs are read before the ring, so that the views are never older than a job's result.
         jobs = memory.jobs.states()
-        snapshot = await memory.observer.observe(
-            owner, cached, self.context.settings.helper_image, jobs
+        inputs = owner, cached, self.context.settings.helper_image, jobs
+        edited, memory.generation = memory.generation != generation_of(owner), generation_of(owner)
+        if edited and (recalled := await memory.observer.recall(*inputs)):
+            plan = planner.plan(recalled)
+            if needs_no_ring(plan):
+                memory.early = recalled, plan
+                return recalled
+        snapshot = await memory.observer.observe(*inputs)
+        # A snapshot is large, so it is kept only where a keyspace or a role will ask for it.
+        memory.sighted = any(
+            self.context.cache.has_any(kind, key) for kind in (kinds.KEYSPACE, kinds.ROLE)
         )
-        self.sightings.note(Sighting(snapshot, memory.observer.access))
+        if memory.sighted:
+            self.sightings.note(Sighting(snapshot, memory.observer.access))
+        else:
+            self.sightings.forget(key)
         return snapshot
 
     def plan(self, snapshot: Snapshot) -> Plan[StartJob]:
-        return planner.plan(snapshot)
+        memory = self._memories[key_of(snapshot.owner)]
+        early, memory.early = memory.early, None
+        return early[1] if early and early[0] is snapshot else planner.plan(snapshot)
 
     async def perform(self, step: StartJob, snapshot: Snapshot) -> None:
         memory = self._memories[key_of(snapshot.owner)]
@@ -83,8 +105,19 @@ class RingController(Controller[Snapshot, StartJob]):
             self.forget(key)
         await self._session.close()
 
+    def _is_sighted(self, key: Key) -> bool:
+        return key in self._memories and self._memories[key].sighted
+
+    def _seems_ready(self, host: str) -> bool:
+        with suppress(Oversized):
+            node = self.context.cache.get(kinds.NODE, Key("", host))
+            return node is not None and has_condition(node, "Ready")
+        return False
+
     def _remember(self, key: Key) -> _Memory:
-        observer = Observer(self.context.kube, self._session, direct, lambda: self.wake(key))
+        observer = Observer(
+            self.context.kube, self._session, direct, lambda: self.wake(key), self._seems_ready
+        )
 
         def job_finished() -> None:
             observer.probes.doubt()
@@ -94,5 +127,22 @@ class RingController(Controller[Snapshot, StartJob]):
         return self._memories[key]
 
 
+def needs_no_ring(plan: Plan[StartJob]) -> bool:
+    """Whether it only patches Services or the budget, which follow from the spec and the record.
+
+    Such an edit need not wait for the slowest member's answer. It claims no readiness, and its
+    writes bring on a pass that does ask.
+    """
+    changes = [step for step in plan.steps if not isinstance(step, Patch) or step.changes]
+    return (
+        bool(changes)
+        and all(isinstance(s, Patch) and s.kind in (kinds.SERVICE, kinds.BUDGET) for s in changes)
+        and (plan.report is None or plan.report.state is State.RECONCILING)
+    )
+
+
 def _has_machines(owner: Obj) -> bool:
+    """One that is too large for the bus is listed without its spec, and so may have."""
+    if "spec" not in owner:
+        return True
     return any("machines" in each for each in owner["spec"]["cassandra"]["datacenters"])

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import aiohttp
 from cryptography.fernet import Fernet
@@ -17,12 +18,13 @@ from services.cassandra.issuing import Issuer
 from services.cassandra.losses import find_losses
 from services.cassandra.manifests.pod import COMPONENT
 from services.cassandra.planning.health import Ring
+from services.cassandra.planning.layout import stateful_set_of
 from services.cassandra.probes import Probes
 from services.cassandra.ring import NoAnswer, NodeView
 from services.cassandra.snapshot import Snapshot
 from shared.api import kinds, labels, names
 from shared.api.kinds import Kind
-from shared.api.objects import Obj, is_deleting, key_of, labels_of, name_of
+from shared.api.objects import Obj, is_deleting, key_of, labels_of, name_of, version_of
 from shared.api.record import DatacenterState, Phase, RingRecord, read_record
 from shared.api.tls import TlsStage
 from shared.kube.client import Kube
@@ -43,27 +45,62 @@ OBSERVED_KINDS = (
     kinds.RING_RESTORE,
     kinds.NODE,
 )
+_FROM_RING = ("views", "lost_hosts", "lost_disks", "cql", "certificates", "credentials_problem")
 
 
 class Observer:
     """Of one cluster."""
 
     def __init__(
-        self, kube: Kube, session: aiohttp.ClientSession, route: Route, wake: Callable[[], None]
+        self,
+        kube: Kube,
+        session: aiohttp.ClientSession,
+        route: Route,
+        wake: Callable[[], None],
+        seems_ready: Callable[[str], bool] = lambda host: False,
     ) -> None:
+        """A host that `seems_ready` is spared the live read that alone can show it lost."""
         self._kube = kube
+        self._seems_ready = seems_ready
         self._keyring = Keyring(kube, session, route)
         self._issuer = Issuer(kube)
         self.probes = Probes(wake)
         self.access: Access | None = None  # as of the last snapshot
+        self._heard: tuple[object, Callable[[Snapshot], Snapshot]] | None = None
 
     async def observe(
+        self, owner: Obj, source: Source, helper_image: str, jobs: Mapping[str, Job]
+    ) -> Snapshot:
+        snapshot = await self._objects(owner, source, helper_image, jobs)
+        record, self._heard = record_in(snapshot), None
+        if record is None or is_deleting(owner):
+            # Founding and deleting both turn on whether any volume exists at all.
+            selector = labels.component_selector(name_of(owner), COMPONENT)
+            claims = await self._kube.list(kinds.CLAIM, key_of(owner).namespace, selector)
+            return replace(snapshot, claims={name_of(each): each for each in claims})
+        snapshot = await self._with_ring(snapshot, record)
+        if snapshot.certificates.issue is None:
+            said = {name: getattr(snapshot, name) for name in _FROM_RING}
+            self._heard = _pod_versions(snapshot), partial(replace, **said)
+        return snapshot
+
+    async def recall(
+        self, owner: Obj, source: Source, helper_image: str, jobs: Mapping[str, Job]
+    ) -> Snapshot | None:
+        """Today's objects with what the ring said last time, unless a pod has changed since."""
+        if self._heard is None or is_deleting(owner):
+            return None
+        versions, with_ring = self._heard
+        snapshot = await self._objects(owner, source, helper_image, jobs)
+        return with_ring(snapshot) if _pod_versions(snapshot) == versions else None
+
+    async def _objects(
         self, owner: Obj, source: Source, helper_image: str, jobs: Mapping[str, Job]
     ) -> Snapshot:
         found = {
             kind: {name_of(each): each for each in await source(kind)} for kind in OBSERVED_KINDS
         }
-        snapshot = Snapshot(
+        return Snapshot(
             now=datetime.now(UTC),
             owner=owner,
             helper_image=helper_image,
@@ -85,13 +122,6 @@ class Observer:
             fresh_sidecar_key=Fernet.generate_key().decode(),
             fresh_jmx_password=secrets.token_hex(20),
         )
-        record = record_in(snapshot)
-        if record is None or is_deleting(owner):
-            # Founding and deleting both turn on whether any volume exists at all.
-            selector = labels.component_selector(name_of(owner), COMPONENT)
-            claims = await self._kube.list(kinds.CLAIM, key_of(owner).namespace, selector)
-            return replace(snapshot, claims={name_of(each): each for each in claims})
-        return await self._with_ring(snapshot, record)
 
     async def _with_ring(self, snapshot: Snapshot, record: RingRecord) -> Snapshot:
         access = await self._keyring.access(snapshot.owner, record.auth, snapshot.secrets)
@@ -106,7 +136,9 @@ class Observer:
 
         targets = [each.pod for each in record.operation.targets] if record.operation else []
         suspects = [
-            pod for pod in {*record.members, *targets} if _is_suspect(snapshot, record, pod)
+            pod
+            for pod in {*record.members, *targets}
+            if _is_suspect(snapshot, record, pod) and not self._has_ready_host(snapshot, pod)
         ]
         hosts, disks = await find_losses(self._kube, suspects, snapshot.pods, snapshot.claims)
         witnesses = Ring(snapshot, record).witnesses
@@ -120,6 +152,10 @@ class Observer:
             snapshot, now=datetime.now(UTC), lost_hosts=hosts, lost_disks=disks, cql=facts
         )
 
+    def _has_ready_host(self, snapshot: Snapshot, name: str) -> bool:
+        host = pods.host_of(snapshot.pods[name]) if name in snapshot.pods else None
+        return host is not None and self._seems_ready(host)
+
 
 def record_in(snapshot: Snapshot) -> RingRecord | None:
     stored = snapshot.config_maps.get(names.record_name(name_of(snapshot.owner)))
@@ -127,6 +163,10 @@ def record_in(snapshot: Snapshot) -> RingRecord | None:
         return read_record(stored) if stored else None
     except ValueError:
         return None  # the planner says so
+
+
+def _pod_versions(snapshot: Snapshot) -> dict[str, int]:
+    return {name: version_of(pod) for name, pod in snapshot.pods.items()}
 
 
 def _of_cassandra(objects: Mapping[str, Obj]) -> dict[str, Obj]:
@@ -157,10 +197,10 @@ async def _view(access: Access, pod: Obj) -> NodeView | NoAnswer:
 
 
 def _is_suspect(snapshot: Snapshot, record: RingRecord, name: str) -> bool:
-    stopped = (
+    stopped = {
         rack for each in record.datacenters.values() if each.stopped for rack in each.racks.values()
-    )
-    if name.rpartition("-")[0] in stopped:
+    }
+    if stateful_set_of(name) in stopped:
         return False
     return not isinstance(snapshot.views.get(name), NodeView)
 

@@ -20,7 +20,6 @@ class NodeView:
     leaving: frozenset[str] = frozenset()
     schema: str = ""  # this node's own schema version
     load_bytes: int = 0  # live data on this node's disk
-    free_bytes: int | None = None  # room left on its data volume, where it can tell
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def intent_for(spec: Medusa, record: RingRecord) -> dict[str, Any]:
     return {"image": spec.image or record.defaults.medusa_image, **resources}
 
 
-def overlay_for(cluster: str, intent: dict[str, Any], record: RingRecord) -> Obj:
+def overlay_for(cluster: str, intent: dict[str, Any]) -> Obj:
     """Laid over the pod template, beneath the user's own overlays."""
     if not intent:
         return {}

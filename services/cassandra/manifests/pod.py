@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from services.cassandra.intent import Intent
@@ -71,7 +72,7 @@ def pod_template(place: Place, intent: Intent, record: RingRecord, helper_image:
     }
     for each in (
         *_secret_mounts(place.cluster, intent),
-        medusa.overlay_for(place.cluster, intent.medusa, record),
+        medusa.overlay_for(place.cluster, intent.medusa),
         *intent.pod_template,
     ):
         template = overlay(template, each)
@@ -80,6 +81,20 @@ def pod_template(place: Place, intent: Intent, record: RingRecord, helper_image:
     digest = hashlib.sha256(json.dumps(template, sort_keys=True).encode()).hexdigest()[:16]
     marks = {INTENT: intent.encode(), RENDERING: digest}
     return overlay(template, {"metadata": {"annotations": marks}})
+
+
+def rendering_for(
+    place: Place, intent: Intent, record: RingRecord, helper_image: str
+) -> str | None:
+    """That of `pod_template`. Every pass asks, and rendering would be a fifth of a plan."""
+    lasting = record.but(datacenters={}, members={}, operation=None, chores=(), history=())
+    return _rendering(place, intent.encode(), lasting.but(sequence=0).encode(), helper_image)
+
+
+@lru_cache(maxsize=2048)
+def _rendering(place: Place, intent: str, record: str, helper_image: str) -> str | None:
+    parsed = Intent.model_validate_json(intent), RingRecord.model_validate_json(record)
+    return rendering_of(pod_template(place, *parsed, helper_image))
 
 
 def rendering_of(pod_or_template: Obj) -> str | None:

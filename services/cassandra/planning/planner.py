@@ -45,7 +45,7 @@ from shared.api import kinds, labels, names
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.merging import is_ours
 from shared.api.objects import Obj, annotations_of, generation_of, is_deleting, name_of
-from shared.api.record import DATA_KEY, Operation, OperationType, RingRecord, read_record
+from shared.api.record import DATA_KEY, Operation, OperationType, Phase, RingRecord, read_record
 from shared.api.report import Report, State
 from shared.api.steps import Confirm, Create, Hold, Patch, Plan
 
@@ -259,6 +259,8 @@ def _poll(situation: Situation, report: Report) -> float:
     busy = max(BUSY_POLL, BUSY_POLL_PER_POD * len(situation.snapshot.pods))
     if report.state is State.STALLED or report.reason == Progress.AWAITING_APPROVAL:
         return max(STALLED_POLL, busy)
+    if record.phase is Phase.PROVISIONING:  # no Cassandra runs yet, and Kubernetes sends events
+        return STALLED_POLL
     if report.state is State.RECONCILING or record.operation:
         return busy
     owed = record.chores or restore_requests.next_request(situation)

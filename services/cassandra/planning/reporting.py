@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from services.cassandra import pods
 from services.cassandra.manifests.children import volume_of
-from services.cassandra.manifests.pod import rendering_of
+from services.cassandra.manifests.pod import rendering_for, rendering_of
 from services.cassandra.planning import (
     chores,
     encrypting,
@@ -152,7 +152,10 @@ def _warnings(situation: Situation) -> Iterator[Concern]:
     yield from chores.failing(situation)
     behind, other_class = [], []
     for rack in situation.active_racks:
-        rendering = rendering_of(situation.template_for(rack))
+        if not rack.members:
+            continue
+        image = situation.snapshot.helper_image
+        rendering = rendering_for(rack.place, rack.intent, situation.record, image)
         for pod in rack.members:
             claim, wanted_class = situation.claim(pod), rack.volume.storage_class
             if pod in present and rendering_of(present[pod]) != rendering:
