@@ -89,6 +89,8 @@ class Follower:
             except KubeError as error:
                 level = log.error if _cure(error, self._watched) else log.warning
                 level("cannot follow", watch=self._name, error=self._explain(error))
+                if not self._watched.optional:
+                    await self.ledger.doubt()
                 if isinstance(error, ApiError):
                     asked_to_wait = min(error.retry_after, _LONGEST_RETRY_AFTER)
             self._failures += 1
@@ -203,6 +205,8 @@ class Follower:
                     version = max(version, version_of(obj))
             if time.monotonic() - started < 0.9 * seconds:
                 raise Unreachable("the API server ended the watch early")
+            if await self.ledger.is_doubted():
+                break
             self._failures = 0
         backlog.close()
 

@@ -43,6 +43,11 @@ class Cache:
     def synced(self) -> bool:
         return self.problem is None
 
+    @property
+    def doubted(self) -> str | None:
+        """A kind that the watcher has lost sight of."""
+        return next((marker.kind for marker in self._markers.values() if marker.doubted), None)
+
     def track(self, kinds: Iterable[Kind]) -> Sequence[str]:
         """Choose the kinds to hold, and return the subjects to feed this cache from."""
         self._shelves.update({kind.name: Shelf(kind) for kind in kinds})

@@ -100,6 +100,7 @@ class Listed(_Envelope):
     namespace: str  # empty for all
     version: int
     label: str | None = None  # only objects that have this label are watched
+    doubted: bool = False  # the watcher has lost the API server since, and has yet to list again
 
 
 class ReportEnvelope(_Envelope):

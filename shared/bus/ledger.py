@@ -88,6 +88,16 @@ class Ledger:
         if await self._bus.last(self._epoch, self._marker_subject) is None and marked:
             raise BusError("the stream has been purged")
 
+    async def doubt(self) -> None:
+        """Say that the bus may be wrong until the next list: etcd may come back restored."""
+        if self._marker.sequence and not self._marker.live:
+            await self._try_marker(self._marker.version, doubted=True)
+
+    async def is_doubted(self) -> bool:
+        """By any watcher."""
+        await self._refresh_marker()
+        return self._marker.live
+
     def contradiction(self, objects: Sequence[Obj], version: int) -> str | None:
         """What, in a list at or past `high_water`, cannot be if versions only ever rise."""
         for obj in objects:
@@ -176,25 +186,32 @@ class Ledger:
         self._marker = Held.of(last)
 
     async def _mark(self, version: int) -> None:
+        while version > self._marker.version or (
+            self._marker.live and version == self._marker.version
+        ):
+            await self._try_marker(version, doubted=False)
+
+    async def _try_marker(self, version: int, *, doubted: bool) -> None:
         marker = Listed(
             epoch=self._epoch.id,
             kind=self._kind.name,
             namespace=self._namespace,
             version=version,
             label=self._label,
+            doubted=doubted,
         )
-        while version > self._marker.version:
-            try:
-                sequence = await self._bus.store(
-                    self._epoch,
-                    self._marker_subject,
-                    marker.encode(),
-                    Held(version=version).headers(),
-                    replacing=self._marker.sequence,
-                )
-                self._marker = Held(sequence, version)
-            except Overtaken:
-                await self._refresh_marker()
+        new = Held(version=version, live=doubted)  # of a marker, `live` means doubted
+        try:
+            sequence = await self._bus.store(
+                self._epoch,
+                self._marker_subject,
+                marker.encode(),
+                new.headers(),
+                replacing=self._marker.sequence,
+            )
+            self._marker = replace(new, sequence=sequence)
+        except Overtaken:
+            await self._refresh_marker()
 
     def _envelope(self, obj: Obj, *, gone: bool) -> ResourceEnvelope:
         return ResourceEnvelope(

@@ -27,7 +27,7 @@ EVENT_LAG = Histogram(
 
 _CHECKS = (
     *("list", "publish", "regression", "gap", "own_write"),
-    *("owner", "fence", "precondition", "create", "report"),
+    *("outage", "owner", "fence", "precondition", "create", "report"),
 )
 _OUTCOMES = ("done", "stale", "budget", "stalled", "failed")
 

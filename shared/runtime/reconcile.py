@@ -130,6 +130,8 @@ class Reconciler:
     ) -> tuple[str, Report | None]:
         if plan.steps and not self._controller.writes_only_owner:
             await fence.check_owner()
+            if kind := self._context.cache.doubted:
+                raise Stale("outage", f"the watcher has yet to list {kind} again after an outage")
         try:
             for step in plan.steps:
                 if isinstance(step, KubeStep):

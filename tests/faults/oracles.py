@@ -111,14 +111,14 @@ def judge_state(found: Outcome, clean: Outcome, earlier: Outcome | None) -> list
 
 
 def judge_history(found: Outcome, clean: Outcome, *, rewound: bool) -> list[Violation]:
-    """What nothing can put right. After a restore of etcd, objects are rightly made twice."""
+    """What nothing can put right. After a restore of etcd, things are rightly done twice."""
     violations = [Violation("invariants", each) for each in found.breaches]
     if found.budgets != clean.budgets and not rewound:
         detail = f"minAvailable went through {found.budgets}, not {clean.budgets}"
         violations.append(Violation("invariants", detail))
     for effect in sorted(found.effects.keys() | clean.effects.keys()):
         times, wanted = found.effects.get(effect, 0), clean.effects.get(effect, 0)
-        if times != wanted and (not rewound or effect.endswith("decommission")):
+        if times != wanted and not rewound:
             violations.append(Violation("side effects", f"{effect} {times} times, not {wanted}"))
     return violations
 

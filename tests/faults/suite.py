@@ -23,7 +23,7 @@ from tests.faults.workloads import STORIES, Story
 from tests.faults.zygote import Zygote
 
 ROOT = Path(__file__).parents[2]
-WAVE_WIDTH = 16
+WAVE_WIDTH = 24
 
 
 @contextmanager

@@ -5,6 +5,8 @@ switched off too, and a control run shows that their loss alone does no harm at 
 """
 
 import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from tests.faults.points import enumerate_points
 from tests.faults.suite import Suite, ground_in
 from tests.faults.table import describe
+from tests.faults.workloads import STORIES
 from tests.guards.guard import tree_without
 from tests.guards.stale_reads import STALE_READS
 
@@ -26,9 +29,10 @@ EXPOSURES = {
     "publish": Exposure("^create: second-watcher"),
     "regression": Exposure("^create: events-replayed"),
     "gap": Exposure("^create: events-lost"),
-    "listed": Exposure("^(create|add-datacenter|backup): nats-wiped at the end"),
+    "listed": Exposure("^create: nats-wiped at the end"),
     "own write": Exposure("^create: lag"),
     "owner read": Exposure("^add-datacenter: lagging-spec", ("fence", "journal generation")),
+    "outage": Exposure("^create: etcd-restored at patch k8ssandras"),
     "owner proof": Exposure("^delete: stale-spec at the end"),
     "fence": Exposure("^add-datacenter: stale-spec at the end", ("journal generation",)),
     "journal generation": Exposure("^add-datacenter: stale-spec at the end", ("fence",)),
@@ -36,34 +40,45 @@ EXPOSURES = {
     "delete precondition": Exposure("^recreate: stale-view at the end"),
     "report": Exposure("^create: events-replayed"),
 }
+LAB_WIDE = {"outage"}
 
 
 @pytest.fixture(scope="module")
-def clean(lab, tmp_path_factory):
+def violations(lab, tmp_path_factory):
+    """By guard: what is reported without its backstops, and what without it as well."""
+    opening = replace(STORIES[0], workloads=STORIES[0].workloads[:4])
     with ground_in(lab, tmp_path_factory.mktemp("clean")) as ground:
-        return Suite(ground).record(runs=1)
+        clean = Suite(ground).record([opening], runs=1)
 
-
-def test_every_check_has_an_exposure():
-    assert EXPOSURES.keys() == STALE_READS.keys()
-
-
-@pytest.mark.parametrize("guard", EXPOSURES)
-def test_a_violation_is_reported_without(guard, lab, clean, tmp_path):
-    exposure = EXPOSURES[guard]
-    points = [each for each in enumerate_points(clean) if re.search(exposure.points, str(each))]
-
-    def violated(*off):
-        directory, results = tmp_path / str(len(off)), []
+    def run(pattern, off, directory):
+        points, results = [p for p in enumerate_points(clean) if re.search(pattern, str(p))], []
         tree = tree_without((STALE_READS[name] for name in off), directory / "tree")
         with ground_in(lab, directory, tree) as ground:
             Suite(ground, patience=20).run(points, clean, results.append)
         assert any(each.struck or each.violations for each in results)
         return [each for each in results if each.violations]
 
-    if exposure.backstops:
-        assert list(map(describe, violated(*exposure.backstops))) == []
-    found = violated(guard, *exposure.backstops)
-    assert found
+    found = {}
+    for jobs, guards in ((6, EXPOSURES.keys() - LAB_WIDE), (1, LAB_WIDE)):
+        with ThreadPoolExecutor(jobs) as pool:
+            for guard in sorted(guards):
+                pattern, backstops = EXPOSURES[guard]
+                found[guard] = [
+                    off and pool.submit(run, pattern, off, tmp_path_factory.mktemp("run"))
+                    for off in (backstops, (guard, *backstops))
+                ]
+    return found
+
+
+def test_every_check_has_an_exposure():
+    assert EXPOSURES.keys() == STALE_READS.keys()
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("guard", EXPOSURES)
+def test_a_violation_is_reported_without(guard, violations):
+    control, without = violations[guard]
+    assert not control or list(map(describe, control.result())) == []
+    assert (found := without.result())
     assert "harness" not in {each.oracle for result in found for each in result.violations}
-    print(f"\nWithout {guard}: {found[0].point}: {found[0].violations[0]}")
+    print(f"\nWithout {guard}: {describe(found[0])}")

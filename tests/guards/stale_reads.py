@@ -49,6 +49,12 @@ STALE_READS = {
         "pass",
         f"{CORE}/test_loop.py stale_spec_performs_nothing",
     ),
+    "outage": Guard(
+        "shared/runtime/reconcile.py",
+        "if kind := self._context.cache.doubted:",
+        "if kind := None:",
+        "tests/system/test_stale_reads.py after_an_outage",
+    ),
     "owner proof": Guard(
         "shared/kube/fence.py",
         "if not self._owner_proved:",

@@ -161,6 +161,20 @@ def test_a_stale_spec_recreates_nothing(stack, proxy, cluster, reads):
     assert not any(cluster.children(kind) for kind in owned)
 
 
+def test_nothing_is_done_after_an_outage_until_the_watcher_has_listed_again(stack, proxy, cluster):
+    stack.start("watcher", env=proxy.environment())
+    stack.start("cassandra", "aggregator")
+    cluster.create(datacenter(size=2)).idle()
+    proxy.fail(503, lambda request: request.plural == "persistentvolumeclaims")
+    proxy.cut_watches()
+    cluster.until(lambda: any(each.status == 503 for each in proxy.requests))
+    cluster.edit(maxPodUnavailable=2)
+    await_refusal(stack, cluster, check="outage")
+    assert budget(cluster)["spec"]["minAvailable"] == 1
+    proxy.heal()
+    assert budget(cluster.ready())["spec"]["minAvailable"] == 0
+
+
 def test_an_idle_ready_cluster_causes_no_write(stack, proxy, cluster):
     def passes():
         return stack.metric("ringkeeper_reconcile_total", service="cassandra", outcome="done")

@@ -1,7 +1,9 @@
 """Faults of the control plane, which all sites of a wave suffer together."""
 
+import time
+
 from tests.faults import waves
-from tests.faults.faults.base import Fault
+from tests.faults.faults.base import EXPOSURE, Fault
 
 
 class ApiRestarted(Fault):
@@ -26,8 +28,13 @@ class EtcdRestored(ApiRestarted):
     def before(self, name, call):
         with self._lock:
             due = call.is_step and self._met == 1 and not self.busy
-        if due:
-            self.guarded(self.strike)
+        if not due:
+            return None
+        # The watcher finds its way back last, so the controllers try again on what they knew.
+        self.site.proxy.fail(503, lambda request: request.verb in ("list", "watch"))
+        self.guarded(self.strike)
+        self.later(lambda: (time.sleep(EXPOSURE), self.site.proxy.heal()))
+        return 502  # the server that had this call is gone
 
 
 FAULTS = (ApiRestarted, EtcdRestored)
