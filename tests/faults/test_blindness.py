@@ -79,6 +79,7 @@ def test_every_check_has_an_exposure():
 def test_a_violation_is_reported_without(guard, violations):
     control, without = violations[guard]
     assert not control or list(map(describe, control.result())) == []
-    assert (found := without.result())
+    found = without.result()
+    assert found
     assert "harness" not in {each.oracle for result in found for each in result.violations}
     print(f"\nWithout {guard}: {describe(found[0])}")
