@@ -15,7 +15,7 @@ from tests.faults.points import enumerate_points
 from tests.faults.suite import Suite, ground_in
 from tests.faults.table import describe
 from tests.faults.workloads import STORIES
-from tests.guards.guard import tree_without
+from tests.guards.guard import Guard, tree_without
 from tests.guards.stale_reads import STALE_READS
 
 
@@ -29,30 +29,34 @@ EXPOSURES = {
     "publish": Exposure("^create: second-watcher"),
     "regression": Exposure("^create: events-replayed"),
     "gap": Exposure("^create: events-lost"),
-    "listed": Exposure("^create: nats-wiped at the end"),
+    "listed": Exposure("^create: half-listed"),
     "own write": Exposure("^create: lag"),
-    "owner read": Exposure("^add-datacenter: lagging-spec", ("fence", "journal generation")),
+    "owner read": Exposure("^remove-datacenter: lagging-spec", ("fence", "journal generation")),
     "outage": Exposure("^create: etcd-restored at patch k8ssandras"),
     "owner proof": Exposure("^delete: stale-spec at the end"),
-    "fence": Exposure("^add-datacenter: stale-spec at the end", ("journal generation",)),
-    "journal generation": Exposure("^add-datacenter: stale-spec at the end", ("fence",)),
+    "fence": Exposure("^remove-datacenter: stale-spec at the end", ("journal generation",)),
+    "journal generation": Exposure("^remove-datacenter: stale-spec at the end", ("fence",)),
     "patch precondition": Exposure("^create: stale-view at journal (Form|Secur)"),
-    "delete precondition": Exposure("^recreate: stale-view at the end"),
+    "delete precondition": Exposure("^recreate: stale-view at the end", ("confirm", "delete UID")),
     "report": Exposure("^create: events-replayed"),
 }
 LAB_WIDE = {"outage"}
+SWITCHES = STALE_READS | {
+    "confirm": Guard("shared/kube/fence.py", "await self._patch(kind, current, {})", "pass", ""),
+    "delete UID": Guard("shared/kube/fence.py", " uid=uid_of(current),", "", ""),
+}
 
 
 @pytest.fixture(scope="module")
 def violations(lab, tmp_path_factory):
     """By guard: what is reported without its backstops, and what without it as well."""
-    opening = replace(STORIES[0], workloads=STORIES[0].workloads[:4])
+    opening = replace(STORIES[0], workloads=STORIES[0].workloads[:5])
     with ground_in(lab, tmp_path_factory.mktemp("clean")) as ground:
         clean = Suite(ground).record([opening], runs=1)
 
     def run(pattern, off, directory):
         points, results = [p for p in enumerate_points(clean) if re.search(pattern, str(p))], []
-        tree = tree_without((STALE_READS[name] for name in off), directory / "tree")
+        tree = tree_without((SWITCHES[name] for name in off), directory / "tree")
         with ground_in(lab, directory, tree) as ground:
             Suite(ground, patience=20).run(points, clean, results.append)
         assert any(each.struck or each.violations for each in results)

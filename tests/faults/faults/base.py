@@ -10,6 +10,7 @@ from tests.faults.waves import Wave
 
 END = "the end"  # a point too: the workload is done and the cluster idle
 EXPOSURE = 1.5  # how long services that are running are left with a false view
+USERS_KINDS = {"k8ssandras", "ringtasks", "ringbackups", "ringrestores", "machinedeployments"}
 
 
 class Fault:

@@ -3,7 +3,7 @@
 import time
 
 from shared.runtime.peers import SILENCE_SECONDS
-from tests.faults.faults.base import Fault, Throughout
+from tests.faults.faults.base import EXPOSURE, USERS_KINDS, AtEndOnly, Fault, Throughout
 
 
 class NatsKilled(Fault):
@@ -20,6 +20,21 @@ class NatsKilled(Fault):
 
 class NatsWiped(NatsKilled):
     name, at_end, wipes = "nats-wiped", True, True
+
+
+class HalfListed(AtEndOnly, NatsWiped):
+    """After a wipe, the watcher can at first list the users' resources and no child."""
+
+    name = "half-listed"
+
+    def strike(self):
+        self.site.proxy.fail(503, lambda it: it.verb == "list" and it.plural not in USERS_KINDS)
+        super().strike()
+
+    def _start_again(self):
+        super()._start_again()
+        time.sleep(2 * EXPOSURE)
+        self.site.proxy.heal()
 
 
 class NatsPartitioned(Fault):
@@ -57,4 +72,4 @@ class EventsReplayed(Throughout):
         self.site.relay.replays = False
 
 
-FAULTS = (NatsKilled, NatsWiped, NatsPartitioned, EventsLost, EventsReplayed)
+FAULTS = (NatsKilled, NatsWiped, HalfListed, NatsPartitioned, EventsLost, EventsReplayed)

@@ -5,10 +5,8 @@ import time
 
 from shared.api import kinds
 from shared.api.objects import is_deleting, name_of
-from tests.faults.faults.base import EXPOSURE, AtEndOnly, Fault, Throughout, wait_for
+from tests.faults.faults.base import EXPOSURE, USERS_KINDS, AtEndOnly, Fault, Throughout, wait_for
 from tests.faults.site import CONTROLLERS, WATCHER
-
-USERS_KINDS = {"k8ssandras", "ringtasks", "ringbackups", "ringrestores", "machinedeployments"}
 
 
 class _Restart(Fault):
