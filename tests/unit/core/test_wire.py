@@ -1,4 +1,4 @@
-"""Subjects and envelopes are read by other releases. A sample here changes only with FORMAT."""
+"""Subjects and envelopes are read by other releases. A sample here may gain a field, no more."""
 
 import json
 
@@ -24,8 +24,9 @@ GOLDEN = [
         '"resourceVersion":"8","generation":0,"object":null,"oversized":false}',
     ),
     (
-        Listed(epoch="e", kind="Pod", namespace="", version=9, label="l"),
-        '{"format":1,"epoch":"e","kind":"Pod","namespace":"","version":9,"label":"l"}',
+        Listed(epoch="e", kind="Pod", namespace="", version=9, label="l", doubted=True),
+        '{"format":1,"epoch":"e","kind":"Pod","namespace":"","version":9,"label":"l",'
+        '"doubted":true}',
     ),
     (
         ReportEnvelope(
@@ -53,6 +54,12 @@ def test_golden_samples(envelope, sample):
     assert decode(sample.encode()) == decode(envelope.encode()) == envelope
     assert json.loads(envelope.encode()).keys() == json.loads(sample).keys()
     assert decode(json.dumps(json.loads(sample) | {"addedLater": 1}).encode()) == envelope
+
+
+def test_a_marker_from_a_release_that_knew_no_doubt_is_trusted():
+    released = b'{"format":1,"epoch":"e","kind":"Pod","namespace":"","version":9,"label":"l"}'
+    expected = Listed(epoch="e", kind="Pod", namespace="", version=9, label="l", doubted=False)
+    assert Listed.decode(released) == expected
 
 
 @each_sample
