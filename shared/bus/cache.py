@@ -43,10 +43,12 @@ class Cache:
     def synced(self) -> bool:
         return self.problem is None
 
-    @property
-    def doubted(self) -> str | None:
-        """A kind that the watcher has lost sight of."""
-        return next((marker.kind for marker in self._markers.values() if marker.doubted), None)
+    def doubted(self, namespace: str) -> str | None:
+        """A kind that the watcher has lost sight of in this namespace; if it is empty, in any."""
+        for marker in self._markers.values():
+            if marker.doubted and (not namespace or marker.namespace in ("", namespace)):
+                return marker.kind
+        return None
 
     def track(self, kinds: Iterable[Kind]) -> Sequence[str]:
         """Choose the kinds to hold, and return the subjects to feed this cache from."""

@@ -90,7 +90,7 @@ class Ledger:
 
     async def doubt(self) -> None:
         """Say that the bus may be wrong until the next list: etcd may come back restored."""
-        if self._marker.sequence and not self._marker.live:
+        while self._marker.sequence and not self._marker.live:
             await self._try_marker(self._marker.version, doubted=True)
 
     async def is_doubted(self) -> bool:

@@ -12,7 +12,7 @@ from shared.api.objects import Key, Obj, key_of, uid_of
 from shared.api.report import Report, State
 from shared.api.steps import Confirm, KubeStep, Plan
 from shared.bus.cache import Oversized
-from shared.bus.connection import BusError
+from shared.bus.connection import BusError, Epoch
 from shared.kube.errors import KubeError, Rejected
 from shared.kube.fence import BudgetClosed, Fence, NameTaken, Stale
 from shared.runtime import metrics
@@ -105,7 +105,7 @@ class Reconciler:
         plan = self._controller.plan(snapshot)
         fence = Fence(self._context.kube, self._controller.kind, owner)
         try:
-            outcome, report = await self._apply(plan, snapshot, fence, key)
+            outcome, report = await self._apply(plan, snapshot, fence, key, epoch)
         finally:
             if fence.written:
                 self.own_writes.expect(key, epoch, fence.written)
@@ -126,12 +126,12 @@ class Reconciler:
         return owner
 
     async def _apply(
-        self, plan: Plan[Any], snapshot: object, fence: Fence, key: Key
+        self, plan: Plan[Any], snapshot: object, fence: Fence, key: Key, epoch: Epoch | None
     ) -> tuple[str, Report | None]:
         if plan.steps and not self._controller.writes_only_owner:
             await fence.check_owner()
-            if kind := self._context.cache.doubted:
-                raise Stale("outage", f"the watcher has yet to list {kind} again after an outage")
+            if doubt := self._doubt(key, epoch):
+                raise Stale("outage", doubt)
         try:
             for step in plan.steps:
                 if isinstance(step, KubeStep):
@@ -149,6 +149,15 @@ class Reconciler:
             log.warning("stalled", reason=reason, detail=str(error))
             return "stalled", self._amended(key, plan.report, State.STALLED, reason, str(error))
         return "done", plan.report
+
+    def _doubt(self, key: Key, epoch: Epoch | None) -> str | None:
+        """Why a plan that was made in `epoch` may rest on writes that etcd has since lost."""
+        cache = self._context.cache
+        # A load forgets the doubted markers, but does nothing for a plan that was made under them.
+        if not cache.synced or cache.epoch != epoch:
+            return "the cache lost the bus while the plan was being made"
+        kind = cache.doubted(key.namespace)
+        return kind and f"the watcher has yet to list {kind} again after an outage"
 
     def _next_pass(self, key: Key, outcome: str, wake_after: float | None) -> float | None:
         streak = self._count(key, outcome)

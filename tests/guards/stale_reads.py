@@ -51,8 +51,8 @@ STALE_READS = {
     ),
     "outage": Guard(
         "shared/runtime/reconcile.py",
-        "if kind := self._context.cache.doubted:",
-        "if kind := None:",
+        "if doubt := self._doubt(key, epoch):",
+        "if doubt := None:",
         "tests/system/test_stale_reads.py after_an_outage",
     ),
     "owner proof": Guard(
