@@ -23,9 +23,8 @@ def delay(snapshot: Snapshot, old: K8ssandraStatus, new: K8ssandraStatus) -> flo
     if after is None or bool(holding(old, "Degraded")) != bool(holding(new, "Degraded")):
         return 0
     pace = min((snapshot.reconciling - CROWD) * SECONDS_PER_CLUSTER, LONGEST_SECONDS)
-    if not old.conditions:
-        pause = max(pace, REPORT_SECONDS) if after.reason == AWAITING else 0
-    elif old.observed_generation != new.observed_generation:
+    # A first status is not paced either: kstatus takes a resource without one for healthy.
+    if not old.conditions or old.observed_generation != new.observed_generation:
         pause = REPORT_SECONDS if after.reason == AWAITING else 0
     else:
         pause = pace if before and before.reason != AWAITING else 0

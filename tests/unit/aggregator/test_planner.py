@@ -283,3 +283,8 @@ def test_in_a_crowd_only_progress_waits(ready):
     assert plan_in_crowd(ready.report(State.RECONCILING, **degraded), 0).steps
     for state in (State.READY, State.STALLED, State.SUSPENDED):
         assert plan_in_crowd(ready.report(state), 0).steps
+
+
+def test_a_new_cluster_gets_its_first_status_at_once_even_in_a_crowd():
+    """kstatus, and so Flux, takes a resource without a status for a healthy one."""
+    assert plan_in_crowd(World(), pacing.REPORT_SECONDS).steps
