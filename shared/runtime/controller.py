@@ -17,7 +17,7 @@ OwnStep = TypeVar("OwnStep")
 
 class Controller(ABC, Generic[Snapshot, OwnStep]):
     component: ClassVar[str | None] = None  # the name that it reports under
-    kind: ClassVar[Kind] = K8SSANDRA  # the owner; an event on one always wakes it
+    kind: ClassVar[Kind] = K8SSANDRA  # the owner; its events wake it, but see reads_cluster_status
     watches: ClassVar[tuple[Kind, ...]] = ()  # every other kind that it reads from the cache
     # True only where every write is conditional on the owner itself. Such a controller needs no
     # owner read before a plan, and works on, from live reads, while the cache is behind or away.
