@@ -66,7 +66,7 @@ def hardware() -> str:
 
 
 def main() -> int:
-    chosen, durations, failed = options(), {}, False
+    chosen, durations = options(), {}
     results = Results(raw={"hardware": hardware(), "seconds": durations})
     for name, measurement in measurements(results, chosen):
         started = time.monotonic()
@@ -75,13 +75,12 @@ def main() -> int:
         except Exception:  # the other parts' figures are still worth having
             traceback.print_exc()
             results.add(Row(f"The rest of the {name} part, which failed", None, ""))
-            failed = True
         finally:
             durations[name] = time.monotonic() - started
             results.save(chosen.json)
     minutes = sum(durations.values()) / 60
     print(f"\n{results.table()}\n\n{hardware()}; {minutes:.0f} min. Raw figures: {chosen.json}")
-    return int(failed)
+    return int(any(row.figure is None for row in results.rows))
 
 
 if __name__ == "__main__":

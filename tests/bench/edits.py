@@ -9,8 +9,17 @@ from dataclasses import asdict, dataclass, field
 from statistics import median
 
 from shared.api.crds import all_crds
-from shared.api.kinds import CRD, K8SSANDRA, SERVICE, Kind
-from shared.api.objects import Key, Obj, generation_of, has_condition, labels_of, name_of
+from shared.api.kinds import CRD, K8SSANDRA, SERVICE, STATEFUL_SET, Kind
+from shared.api.labels import OWNER_GENERATION
+from shared.api.objects import (
+    Key,
+    Obj,
+    annotations_of,
+    generation_of,
+    has_condition,
+    labels_of,
+    name_of,
+)
 from tests.bench import creation
 from tests.bench.floor import FLOOR, GROUP
 from tests.bench.results import Results, Row, percentile
@@ -49,21 +58,36 @@ class Editor:
         samples.status.append((await self.moments.of(("status", generation)) - sent) * 1000)
         return generation
 
+    async def reconfigure(self, samples: Samples) -> None:
+        """An edit for which the members are asked, and which rolls them. Waits for its end."""
+        config = {"cassandraYaml": {"concurrent_reads": 8 + len(samples.child)}}
+        sent = time.monotonic()
+        edited = await self._kube.patch(
+            K8SSANDRA, Key(NAMESPACE, CLUSTER), {"spec": {"cassandra": {"config": config}}}
+        )
+        generation = generation_of(edited)
+        samples.child.append((await self.moments.of(("set", generation)) - sent) * 1000)
+        samples.status.append((await self.moments.of(("status", generation)) - sent) * 1000)
+        await self.moments.of(("ready", generation))
+
     async def floor(self, samples: Samples) -> None:
         sent, _, seen = await self._edit(FLOOR, _FLOOR, _FLOOR)
         samples.floor.append((seen - sent) * 1000)
 
-    async def by_turns(self, apart: float, wanted: Callable[[Samples], bool]) -> Samples:
+    async def by_turns(self, apart: float, wanted: Callable[[Samples], bool], ours=None) -> Samples:
         """Each side's edits are `apart` seconds apart, and the other's fall midway."""
         samples = Samples()
         while wanted(samples):
-            for edit in (self.floor, self.ringkeeper):
+            for edit in (self.floor, ours or self.ringkeeper):
                 await asyncio.sleep(apart / 2)
                 await edit(samples)
         return samples
 
     def on_service(self, service: Obj) -> None:
         self.moments.note((name_of(service), labels_of(service).get(_LABEL)))
+
+    def on_set(self, stateful_set: Obj) -> None:
+        self.moments.note(("set", int(annotations_of(stateful_set)[OWNER_GENERATION])))
 
     def on_cluster(self, cluster: Obj) -> None:
         status = cluster.get("status", {})
@@ -86,7 +110,11 @@ def create_cluster(site: Site) -> Cluster:
 @asynccontextmanager
 async def editing(site: Site) -> AsyncIterator[Editor]:
     editor = Editor(site)
-    handlers = {SERVICE: editor.on_service, K8SSANDRA: editor.on_cluster}
+    handlers = {
+        SERVICE: editor.on_service,
+        STATEFUL_SET: editor.on_set,
+        K8SSANDRA: editor.on_cluster,
+    }
     async with watching(site.kube, NAMESPACE, handlers):
         yield editor
 
@@ -106,9 +134,13 @@ async def measure(results: Results, *, samples: int, rested: bool, load: int) ->
 async def _at_rest(results: Results, editor: Editor, count: int) -> None:
     rested = await editor.by_turns(RESTED_SECONDS, lambda taken: len(taken.child) < count / 4)
     close = await editor.by_turns(CLOSE_SECONDS, lambda taken: len(taken.child) < count)
-    results.raw["edits"] = {"rested": asdict(rested), "close": asdict(close)}
+    rolling = await editor.by_turns(
+        RESTED_SECONDS, lambda taken: len(taken.child) < count / 8, editor.reconfigure
+    )
+    paces = {"rested": rested, f"{CLOSE_SECONDS} s apart": close, "starting a roll": rolling}
+    results.raw["edits"] = {pace: asdict(taken) for pace, taken in paces.items()}
     for what, limit in (("child", 2), ("status", 4)):
-        for pace, taken in (("rested", rested), (f"{CLOSE_SECONDS} s apart", close)):
+        for pace, taken in paces.items():
             figure, floor = median(getattr(taken, what)), median(taken.floor)
             results.add(Row(f"Edit to {what}, {pace}, median", figure, "ms", floor, limit))
 
@@ -120,7 +152,7 @@ async def _under_load(results: Results, site: Site, editor: Editor, clusters: in
     floor, beside = percentile(taken.floor, 95), f"while {clusters} clusters are created, p95"
     results.add(
         Row(f"Edit to child {beside}", percentile(taken.child, 95), "ms", floor, 4),
-        Row(f"Edit to status {beside}", percentile(taken.status, 95), "ms", floor),
+        Row(f"Edit to status {beside}", percentile(taken.status, 95), "ms", floor, 4),
     )
 
 

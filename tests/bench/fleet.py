@@ -67,11 +67,12 @@ async def _direct_fleet(count: int, specimen: Specimen) -> Creation:
 
 
 def _creation_rows(count: int, ours: Creation, direct: Creation) -> list[Row]:
+    """Only the last row has every child on both sides: a CQL Service follows the securing."""
     what = f"Creating {count} clusters, until"
     return [
         Row(f"{what} all StatefulSets exist", ours.stateful_sets, "s", direct.stateful_sets, 1.5),
         Row(f"{what} all pods are ready", ours.pods_ready, "s", direct.pods_ready, 1.5),
-        Row(f"{what} all are secured and Ready", ours.ready, "s"),
+        Row(f"{what} all are secured and Ready", ours.ready, "s", direct.pods_ready, 1.5),
     ]
 
 
@@ -110,6 +111,8 @@ async def _idle(results: Results, site: Site, count: int, seconds: int) -> None:
     cpu, elapsed = site.cpu_seconds() - cpu, time.monotonic() - started
     writes = await site.writes() - writes
     results.raw["idle"] = {"seconds": elapsed, "cpu_seconds": dict(cpu), "writes": dict(writes)}
+    clusters = site.lab.kube.list(kinds.K8SSANDRA, creation.NAMESPACE)
+    assert sum(each["status"]["ready"] for each in clusters) == count, "stalled is not idle"
     share = 100 * sum(cpu[name] for name in (*SERVICES, "nats")) / elapsed
     what = f"Idle at {count} clusters for {seconds} s"
     results.add(
@@ -128,7 +131,7 @@ async def _memory(results: Results, site: Site, count: int, peaks: dict[str, dic
     what = f"Peak memory at {count} clusters"
     results.add(
         Row(f"{what}, largest service ({name})", mib, "MiB", limit=150),
-        Row(f"{what}, as one process", peaks["together"]["all"], "MiB", limit=300),
+        Row(f"{what}, restarted as one process", peaks["together"]["all"], "MiB", limit=300),
     )
 
 

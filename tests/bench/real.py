@@ -1,10 +1,11 @@
 """Real Cassandra: forming a ring against bootstrapping its pods in turn, and the gaps in a roll."""
 
-import asyncio
 import time
 from collections.abc import Collection
 from itertools import pairwise
 from statistics import median
+
+import psutil
 
 from services.cassandra import pods
 from services.lab.host import why_no_real_nodes
@@ -20,8 +21,8 @@ from tests.support.labs import fresh_namespace
 
 # All the JVMs share a few cores. Cassandra's own delays stay at their defaults.
 JVM_OPTIONS = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-ROLLED_RACKS = 2  # which gives gaps both within a rack and between racks
 _NAME = "benched"
+_MAIN_CLASS = "org.apache.cassandra.service.CassandraDaemon"
 
 
 async def measure(results: Results, parts: Collection[str], size: int) -> None:
@@ -46,9 +47,15 @@ async def measure(results: Results, parts: Collection[str], size: int) -> None:
                 )
             site.kill()
         if "ring" in parts:
-            await site.until(lambda: not site.lab.kube.list(kinds.VOLUME))
+            await site.until(lambda: not site.lab.kube.list(kinds.VOLUME) and not _jvms())
             results.raw["bootstraps"] = each_ready = await _in_turn(site, specimen)
             results.add(Row(forming, formed, "s", each_ready[-1], 0.25))
+
+
+def _jvms() -> list[psutil.Process]:
+    """Any that outlived the first ring would slow the baseline."""
+    everything = psutil.process_iter(["cmdline"])
+    return [each for each in everything if _MAIN_CLASS in (each.info["cmdline"] or ())]
 
 
 async def _form(site: Site, cluster: Cluster, size: int) -> float:
@@ -72,10 +79,8 @@ async def _roll(site: Site, cluster: Cluster) -> list[float]:
     """From each new pod turning ready to the next old one being told to stop."""
     old = set(cluster.uids().values())
     (wanted,) = cluster.get()["spec"]["cassandra"]["datacenters"]
-    for rack in wanted["racks"][:ROLLED_RACKS]:
+    for rack in wanted["racks"]:
         rack["heapSize"] = "500Mi"
-    rolled = {rack["name"] for rack in wanted["racks"][:ROLLED_RACKS]}
-    count = sum(name.split("-")[-2] in rolled for name in cluster.uids())
     stopped, back = Moments(), Moments()
 
     def on_pod(pod: Obj) -> None:
@@ -86,7 +91,7 @@ async def _roll(site: Site, cluster: Cluster) -> list[float]:
 
     async with watching(site.kube, cluster.namespace, {kinds.POD: on_pod}):
         cluster.edit(wanted)
-        await site.until(lambda: len(stopped) == count)
+        await site.until(lambda: len(stopped) == len(old))
     return [stopped[after] - back[before] for before, after in pairwise(stopped)]
 
 
@@ -103,7 +108,6 @@ async def _in_turn(site: Site, specimen: Specimen) -> list[float]:
 
     first, *others = (_NAME + place for place in sorted(specimen.permits))
     seeds, each_ready = (f"{first}.{names.gossip_name(_NAME)}",), []
-    await asyncio.sleep(5)  # for the first ring's JVMs to be gone
     async with watching(site.kube, namespace, {kinds.POD: on_pod}):
         started = time.monotonic()
         await specimen.copy(site.kube, namespace, _NAME)

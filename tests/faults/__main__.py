@@ -84,7 +84,9 @@ def main() -> int:
     violated = [each for each in ledger.results if each.violations]
     for result in violated:
         print(describe(result))
-    print(f"{len(violated)} violated, in {(time.monotonic() - started) / 60:.1f} minutes")
+    passed = sum(verdicts.get(each) == "passed" for each in points)
+    minutes = (time.monotonic() - started) / 60
+    print(f"{passed} of {len(points)} passed and {len(violated)} violated, in {minutes:.1f} min")
     return 1 if violated or ledger.pending(points) else 0
 
 

@@ -64,6 +64,7 @@ def of_ring(site: Site) -> Picture:
                 each.pod: [each.up, each.leaving, len(each.tokens)] for each in ring.members
             },
             "joining": ring.joining,
+            "islands": ring.islands,
             "keyspaces": {name: vars(each) for name, each in ring.keyspaces.items()},
             "roles": ring.roles,
         }

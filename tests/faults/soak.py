@@ -18,6 +18,7 @@ import psutil
 
 from shared.api.services import SERVICES
 from shared.bus.connection import Bus, BusError
+from tests.faults.faults.base import wait_for
 from tests.faults.mischief import Mischief
 from tests.faults.site import WATCHER, Site, new_site
 from tests.faults.suite import ground_in
@@ -26,17 +27,20 @@ from tests.support.labs import running_lab
 PAUSE = 8  # seconds between two deeds at one site
 PARTS = 6
 # Tombstones are purged at each relist, which by default would come only twice in the run.
-ENV = {"RINGKEEPER_RELIST_SECONDS": "60"}
-# By how much the last third may exceed the middle one. The bus follows the clusters' random sizes.
-GROWTH = {"MiB": 1.05, "messages": 1.5, "KiB": 1.5}
+RELIST_SECONDS = 60
+ENV = {"RINGKEEPER_RELIST_SECONDS": str(RELIST_SECONDS)}
+# By how much the last third may exceed the middle one. The bus follows the clusters' random sizes,
+# so its closer test is that it keeps nothing of a deleted cluster.
+GROWTH = {"MiB": 1.03, "messages": 1.5, "KiB": 1.5}
 
 
 async def _stream_state(url: str):
+    """With the subjects that hold a message."""
     async with Bus(url) as bus:
         await bus.wait_connected()
         if epoch := await bus.epoch():
             with bus.jetstream() as js:
-                return (await js.stream_info(epoch.stream)).state
+                return (await js.stream_info(epoch.stream, subjects_filter=">")).state
     return None
 
 
@@ -54,8 +58,17 @@ def _parts(values: list[float], count: int) -> list[float]:
     return [median(values[int(i * size) : int((i + 1) * size)]) for i in range(count)]
 
 
+def _leftovers(site: Site, deleted: tuple[str, ...]) -> list[str]:
+    """What Kubernetes or the bus still holds of the clusters whose names begin so."""
+    state = site.ground.witness.call(_stream_state(site.stack.nats_url))
+    held = [(f"{kind} {name}", name) for kind, name in site.history.objects.copy()]
+    held += [(each, each.rpartition(".")[2]) for each in state.subjects]
+    return [what for what, name in held if f"{name.removeprefix('data-')}-".startswith(deleted)]
+
+
 def _unconverged(mischief: Mischief) -> list[str]:
     site, problems = mischief.site, []
+    site.revive()
     for cluster in mischief.clusters:
         try:
             cluster.idle()
@@ -66,11 +79,8 @@ def _unconverged(mischief: Mischief) -> list[str]:
         if up != [True] * wanted:
             problems.append(f"{cluster.name} should have {wanted} members up, and has {up}")
     deleted = tuple(f"{name}-" for name in mischief.deleted)
-    problems += [
-        f"{kind} {name} outlived its cluster"
-        for kind, name in site.history.objects.copy()
-        if f"{name.removeprefix('data-')}-".startswith(deleted)
-    ]
+    wait_for(lambda: not _leftovers(site, deleted), 3 * RELIST_SECONDS)
+    problems += [f"{each} outlived its cluster" for each in _leftovers(site, deleted)]
     problems += [
         f"{each.kind}: {each.pod}: {each.detail}"
         for each in site.simulator.violations()
@@ -93,6 +103,8 @@ def soak(measured: Site, killed: Site, minutes: float, seed: int) -> list[str]:
             time.sleep(PAUSE / len(both))
         _measure(measured, series)
     problems = [problem for mischief in both for problem in _unconverged(mischief)]
+    if not series["bus", "messages"]:
+        return [*problems, "the bus could never be measured"]
     deeds = both[0].deeds + both[1].deeds
     print(f"{deeds.total()} deeds in {minutes:g} minutes: {dict(deeds.most_common())}")
     print(f"Waited {time.monotonic() - end:.0f} s more for convergence.")

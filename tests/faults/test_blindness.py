@@ -1,7 +1,7 @@
 """The harness can fail: without each check against stale reads, it reports a violation.
 
 The checks are layered, and a later one can hide the loss of an earlier. Those that would are
-switched off too, and a control run shows that their loss alone does no harm at the same points.
+switched off too. A control run, with the check itself on, passes at the same points.
 """
 
 import re
@@ -68,7 +68,7 @@ def violations(lab, tmp_path_factory):
             for guard in sorted(guards):
                 pattern, backstops = EXPOSURES[guard]
                 found[guard] = [
-                    off and pool.submit(run, pattern, off, tmp_path_factory.mktemp("run"))
+                    pool.submit(run, pattern, off, tmp_path_factory.mktemp("run"))
                     for off in (backstops, (guard, *backstops))
                 ]
     return found
@@ -82,8 +82,8 @@ def test_every_check_has_an_exposure():
 @pytest.mark.parametrize("guard", EXPOSURES)
 def test_a_violation_is_reported_without(guard, violations):
     control, without = violations[guard]
-    assert not control or list(map(describe, control.result())) == []
-    found = without.result()
+    assert list(map(describe, control.result())) == []
+    found = [each for each in without.result() if each.struck]
     assert found
     assert "harness" not in {each.oracle for result in found for each in result.violations}
     print(f"\nWithout {guard}: {describe(found[0])}")

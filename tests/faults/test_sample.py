@@ -3,6 +3,8 @@
 import os
 import random
 
+import pytest
+
 from tests.faults.faults import FAULTS
 from tests.faults.points import enumerate_points
 from tests.faults.suite import Suite, ground_in
@@ -11,6 +13,7 @@ from tests.faults.table import describe
 SEED = os.environ.get("RINGKEEPER_TEST_SEED", "1")
 
 
+@pytest.mark.timeout(600)
 def test_a_sample_of_the_fault_points_violates_nothing(lab, tmp_path):
     with ground_in(lab, tmp_path) as ground:
         suite, results = Suite(ground), []

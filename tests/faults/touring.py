@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 
 from shared.api import kinds
@@ -15,6 +16,7 @@ from tests.faults.points import Point, Tour
 from tests.faults.site import ELECTIONS, Ground, Site, new_site
 from tests.faults.waves import Wave
 from tests.faults.workloads import Story, Workload, is_idle
+from tests.support.waiting import eventually
 
 QUIET = 0.6  # seconds without a write that make a cluster idle
 RECORDING_QUIET = 1.2
@@ -76,28 +78,29 @@ def travel(
     faults = [FAULTS[each.fault] for each in tour.points.values()]
     last = max(i for i, each in enumerate(tour.story.workloads) if each.name in tour.points)
     env = ELECTIONS if any(each.elections for each in faults) else None
-    with new_site(ground, tour.story.controllers, env) as site:
-        legs = _Legs(site, clean, patience)
+    with ExitStack() as exits:
         try:
-            for workload in tour.story.workloads[: last + 1]:
-                point = tour.points.get(workload.name)
-                fault = FAULTS[point.fault](site, point.at, wave) if point else None
-                if wave and not point and not workload.is_setup:
-                    for _ in range(wave.meetings):
-                        wave.meet()
-                started = time.monotonic()
-                violations = legs.run(workload, fault)
-                if point or violations:
-                    point = point or Point(workload.name, NO_FAULT, site.namespace)
-                    struck, seconds = bool(fault and fault.struck), time.monotonic() - started
-                    evidence = _keep_evidence(site) if violations else ""
-                    report(Result(point, struck, round(seconds, 1), violations, evidence))
-                if violations:
-                    return
+            site = exits.enter_context(new_site(ground, tour.story.controllers, env))
         finally:
-            if wave:
-                site.close()
-                wave.leave()
+            if wave:  # the others would wait for ever, also for a site that failed to open
+                exits.callback(wave.leave)
+        exits.callback(site.close)
+        legs = _Legs(site, clean, patience)
+        for workload in tour.story.workloads[: last + 1]:
+            point = tour.points.get(workload.name)
+            fault = FAULTS[point.fault](site, point.at, wave) if point else None
+            if wave and not point and not workload.is_setup:
+                for _ in range(wave.meetings):
+                    wave.meet()
+            started = time.monotonic()
+            violations = legs.run(workload, fault)
+            if point or violations:
+                point = point or Point(workload.name, NO_FAULT, site.namespace)
+                struck, seconds = bool(fault and fault.struck), time.monotonic() - started
+                evidence = _keep_evidence(site) if violations else ""
+                report(Result(point, struck, round(seconds, 1), violations, evidence))
+            if violations:
+                return
     shutil.rmtree(site.directory)
 
 
@@ -121,6 +124,7 @@ class _Legs:
                 _settle(site, workload.is_done, fault, self._patience, faults_of_state)
                 observation.expect_idleness()
                 fault.finish()
+                site.gate.last_call = time.monotonic()
             _settle(site, workload.is_done, fault, self._patience, faults_of_state)
             violations = observation.lost_rows()
         except Unsettled as failure:
@@ -141,24 +145,30 @@ def _begin(site: Site, workload: Workload, fault: Fault | None) -> Observation:
     # A fault may strike before the action has returned, and reads the moment before this one.
     site.edits.append(site.edits[-1])
     workload.act(site)
-    site.edits[-1] = site.proxy.now()
+    site.edits[-1] = eventually(site.proxy.now, 180)
     site.gate.last_call = time.monotonic()
     return observation
 
 
 def _settle(site: Site, is_done, fault, patience: float, judge=list, quiet: float = QUIET) -> None:
     """Return once the work is done, nothing is being written and `judge` finds no fault."""
-    deadline = time.monotonic() + patience
+    deadline, was_unready = time.monotonic() + patience, False
     while True:
         site.revive()
         now, pause = time.monotonic(), 0.1
         is_quiet = now - max(site.gate.last_call, site.history.last_change) >= quiet
         if fault and fault.busy:
-            deadline, site.gate.last_call = now + patience, now
-        elif is_quiet and is_done(site) and site.is_ready():
-            if not judge():
+            deadline, site.gate.last_call, was_unready = now + patience, now, True
+        elif is_quiet and is_done(site):
+            if not site.is_ready():
+                # Quiet counts from readiness, so that the first pass after a fault is judged too.
+                was_unready = True
+            elif was_unready:
+                was_unready, site.gate.last_call = False, now
+            elif judge():
+                pause = 1
+            else:
                 return
-            pause = 1
         if now > deadline:
             raise Unsettled(_why_unsettled(site, is_done, quiet) + judge())
         time.sleep(pause)

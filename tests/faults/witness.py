@@ -47,6 +47,8 @@ class History:
             self.regressions.append(
                 f"{kind.name} {name_of(obj)} went from generation {old[1]} to {new[1]}"
             )
+        if kind == kinds.SECRET and before and _password(before) not in (None, _password(obj)):
+            self.regressions.append(f"the password in {name_of(obj)} was overwritten")
         if kind == kinds.BUDGET and self.budgets[-1:] != [value := obj["spec"]["minAvailable"]]:
             self.budgets.append(value)
 
@@ -55,6 +57,10 @@ class History:
             del self.objects[kind.name, name_of(obj)]
             self.lives.append(("deleted", kind.name, name_of(obj)))
             self.last_change = time.monotonic()
+
+
+def _password(secret: Obj) -> str | None:
+    return secret.get("data", {}).get("password")
 
 
 def _stamp(obj: Obj) -> tuple[str | None, int]:

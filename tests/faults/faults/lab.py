@@ -8,11 +8,19 @@ from tests.faults.faults.base import EXPOSURE, Fault
 
 class ApiRestarted(Fault):
     name, at_end, lab_actions = "api-restarted", False, (waves.restart_api_server,)
-    _met = 0
+    _met, _waiting = 0, False
+
+    def before(self, name, call):
+        # Ringkeeper may give up on the held call before the wave has met. It must not go on.
+        return 503 if self._waiting else None
 
     def strike(self):
         self._met += 1
-        self.wave.meet()
+        self._waiting = True
+        try:
+            self.wave.meet()
+        finally:
+            self._waiting = False
 
     def finish(self):
         while self._met < self.wave.meetings:
@@ -29,7 +37,7 @@ class EtcdRestored(ApiRestarted):
         with self._lock:
             due = call.is_step and self._met == 1 and not self.busy
         if not due:
-            return None
+            return super().before(name, call)
         # The watcher finds its way back last, so the controllers try again on what they knew.
         self.site.proxy.fail(503, lambda request: request.verb in ("list", "watch"))
         self.guarded(self.strike)

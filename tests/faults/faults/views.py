@@ -84,12 +84,12 @@ class SecondWatcher(Throughout):
 
 
 class Lag(Throughout):
-    """Events are late after each write to the journal, which must then not be planned again."""
+    """Events are late after each step, which must then not be planned again."""
 
     name = "lag"
 
     def before(self, name, call):
-        if call.label.startswith("journal") and not self.busy:
+        if call.is_step and not self.busy:
             self.site.proxy.hold_events()
             self.later(self._catch_up)
 
