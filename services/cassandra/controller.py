@@ -23,6 +23,9 @@ from shared.bus.cache import Oversized
 from shared.runtime.context import Context
 from shared.runtime.controller import Controller
 
+# Spans the polls of a cluster at work. An idle one's connections would only hold 25 KiB each.
+_KEEPALIVE_SECONDS = planner.STALLED_POLL + 1
+
 
 @dataclass
 class _Memory:
@@ -42,7 +45,8 @@ class RingController(Controller[Snapshot, StartJob]):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         # No limit, or one cluster's hung nodes would use up the connections of all.
-        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_SECONDS)
+        self._session = aiohttp.ClientSession(connector=connector)
         self._memories: dict[Key, _Memory] = {}
         self.sightings = Sightings(look_again=self.wake)
 

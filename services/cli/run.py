@@ -1,5 +1,7 @@
 """`ringkeeper run`."""
 
+import gc
+import sys
 from importlib import import_module
 from typing import Annotated
 
@@ -31,6 +33,7 @@ def run(
                 USAGE,
             )
 
+    _hasten_imports()
     from shared.kube.errors import KubeError
     from shared.runtime.serve import ServeError, serve
     from shared.runtime.settings import Settings
@@ -52,3 +55,15 @@ def run(
         uvloop.run(serve(services, settings))
     except (ServeError, KubeError) as error:
         raise CommandError(str(error)) from None
+
+
+def _hasten_imports() -> None:
+    """They are most of a restart."""
+    gc.disable()  # imports leave no garbage, and `serve` turns it on again
+    if "rich" not in sys.modules:
+        # structlog would load it for a console format that we never use.
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        try:
+            import_module("structlog")
+        finally:
+            del sys.modules["rich"]

@@ -16,6 +16,8 @@ _EDIT_SECONDS = 5.0  # for which the passes that carry an edit through keep its 
 # For timers shorter than so many seconds, how many are served each second. Owners that are stalled
 # have a line of their own, so that they hold up none that is at work.
 PACES = {1.0: 25, 3.0: 10}
+# A timer this long is an owner's at rest, where events tell of nearly all that can happen.
+RESTING_SECONDS, RESTING_PACE = 20.0, 8
 
 
 class WorkQueue:
@@ -28,6 +30,7 @@ class WorkQueue:
         self._edited_at: dict[Key, float] = {}
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._pacers = {below: Pacer(pace, self.add) for below, pace in PACES.items()}
+        self._resting = Pacer(RESTING_PACE, partial(self.add, routine=True))
         self._not_empty = asyncio.Event()
 
     def __len__(self) -> int:
@@ -63,7 +66,7 @@ class WorkQueue:
                 if self._queued.get(key) == rank:
                     del self._queued[key]
                     self._running.add(key)
-                    for pacer in self._pacers.values():
+                    for pacer in (*self._pacers.values(), self._resting):
                         pacer.leave(key)
                     if timer := self._timers.pop(key, None):
                         timer.cancel()
@@ -80,10 +83,12 @@ class WorkQueue:
         elif again_after is not None:
             lines = (pacer.join for below, pacer in self._pacers.items() if again_after < below)
             wake = next(lines, partial(self.add, routine=True))
+            if again_after >= RESTING_SECONDS:
+                wake = self._resting.join
             self._timers[key] = asyncio.get_running_loop().call_later(again_after, wake, key)
 
     def close(self) -> None:
         for timer in self._timers.values():
             timer.cancel()
-        for pacer in self._pacers.values():
+        for pacer in (*self._pacers.values(), self._resting):
             pacer.close()

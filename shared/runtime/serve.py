@@ -73,6 +73,7 @@ def _calm_garbage_collector() -> None:
     """Cached JSON has no cycles, yet by default every few events would start a search for some."""
     gc.freeze()
     gc.set_threshold(5_000, 5, 5)
+    gc.enable()
 
 
 def _bus(settings: Settings) -> Bus:

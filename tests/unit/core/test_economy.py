@@ -30,7 +30,11 @@ async def test_an_edit_goes_first_and_so_do_the_passes_that_finish_it():
     assert [await queue.take() for _ in range(3)] == [C, A, B]
 
 
-async def test_polls_take_turns_and_a_change_waits_for_none():
+@pytest.mark.parametrize("resting", [False, True])
+async def test_polls_take_turns_and_a_change_waits_for_none(monkeypatch, resting):
+    if resting:
+        monkeypatch.setattr("shared.runtime.queue.RESTING_SECONDS", 0)
+        monkeypatch.setattr("shared.runtime.queue.PACES", {})
     queue = WorkQueue()
     for key in (A, B, C):
         queue.add(key)
