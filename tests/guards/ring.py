@@ -11,6 +11,9 @@ RING = {
     "replica count": Guard(
         f"{PLANNING}/headroom.py", "if replicas > left:", "if False:", f"{DATA} short_of_replicas"
     ),
+    "current pod": Guard(
+        f"{PLANNING}/rolling.py", ", premises=premises)", ")", f"{AVAILABILITY} its_pod_is_current"
+    ),
     "disk room": Guard(
         f"{PLANNING}/headroom.py", "and room < share:", "and False:", f"{DATA} disk_space"
     ),

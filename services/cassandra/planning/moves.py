@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from services.cassandra.commands import StartJob
+from shared.api.objects import Obj
 from shared.api.record import RingRecord
 from shared.api.report import State
 from shared.api.steps import KubeStep
@@ -88,6 +89,7 @@ class Move:
     record: RingRecord | None = None  # saved before the steps
     steps: tuple[Step, ...] = ()
     wait: Wait | None = None  # none: bookkeeping, after which another pass follows at once
+    premises: tuple[Obj, ...] = ()  # pods that must be as seen, or the record is not saved
 
     @property
     def acts(self) -> bool:

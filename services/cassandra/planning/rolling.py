@@ -88,7 +88,9 @@ def _begin(situation: Situation, among: tuple[str, ...], chore: Chore | None) ->
         targets=tuple(map(situation.target, batch)),
         chore=chore.id if chore else None,
     )
-    return Move(journal.begin(situation.record, operation), wait=wait)
+    # Pods can lag behind the record, and one that is long gone would count as restarted.
+    premises = tuple(filter(None, map(situation.pod, batch)))
+    return Move(journal.begin(situation.record, operation), wait=wait, premises=premises)
 
 
 def _batch(situation: Situation, among: tuple[str, ...], chore: Chore | None) -> list[str]:

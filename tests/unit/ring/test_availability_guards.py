@@ -171,3 +171,12 @@ def test_an_unconditional_effect_follows_a_write_of_the_record(change, is_effect
     first = world.run_until(lambda plan: is_effect(plan.steps)).steps[0]
     assert isinstance(first, Confirm | Patch)
     assert name_of(first.current) == "shop-ring"
+
+
+def test_a_restart_is_journalled_only_after_proof_that_its_pod_is_current():
+    world = scenes.ready()
+    scenes.edit(world, heapSize="2Gi")
+    proof, journal, *_ = world.run_until(lambda _: world.record.operation).steps
+    (target,) = world.record.operation.targets
+    assert (type(proof), uid_of(proof.current)) == (Confirm, target.pod_uid)
+    assert name_of(journal.current) == "shop-ring"
