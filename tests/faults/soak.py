@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+import structlog
 
 from shared.api.services import SERVICES
 from shared.bus.connection import Bus, BusError
@@ -124,6 +125,7 @@ def main() -> int:
     options = parser.parse_args()
     if options.minutes < 2:
         parser.error("--minutes must be at least 2, to give each part of the run a measurement")
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
     controllers = [name for name in SERVICES if name != WATCHER]
     logs = Path(tempfile.mkdtemp(prefix="ringkeeper-soak-"))
     with (
