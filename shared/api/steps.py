@@ -69,6 +69,14 @@ class Confirm:
 
 
 @dataclass(frozen=True)
+class ConfirmAbsent:
+    """As `Confirm`, for a name in the owner's namespace. A cache that lacks it may be behind."""
+
+    kind: Kind
+    name: str
+
+
+@dataclass(frozen=True)
 class PatchOwner:
     """A merge patch of the reconciled resource itself; dropped if its spec or metadata moved on."""
 
@@ -84,7 +92,7 @@ class SetStatus:
     status: Obj
 
 
-KubeStep = Create | Patch | Delete | Evict | Confirm | PatchOwner | SetStatus
+KubeStep = Create | Patch | Delete | Evict | Confirm | ConfirmAbsent | PatchOwner | SetStatus
 
 OwnStep = TypeVar("OwnStep", covariant=True)
 

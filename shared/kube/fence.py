@@ -23,6 +23,7 @@ from shared.api.objects import (
 )
 from shared.api.steps import (
     Confirm,
+    ConfirmAbsent,
     Create,
     Delete,
     Evict,
@@ -111,6 +112,8 @@ class Fence:
                 current = self._newest(kind, current)
                 await self._admit(kind, current, Hold.BORROWED)
                 await self._patch(kind, current, {})
+            case ConfirmAbsent(kind, name):
+                await self._confirm_absent(kind, name)
             case Delete():
                 await self._delete(step)
             case Evict(pod, dry_run):
@@ -165,6 +168,15 @@ class Fence:
         ) and bool(current["metadata"].get("finalizers"))
         self._record(kind, result, at_least=version_of(current) + 1 if released else 0)
         return result
+
+    async def _confirm_absent(self, kind: Kind, name: str) -> None:
+        try:
+            await self._kube.patch(kind, Key(key_of(self._owner).namespace, name), {})
+        except NotFound as error:
+            if error.reason == "NotFound":  # and not a gateway's own 404
+                return
+            raise
+        raise Stale("precondition", f"{kind.name} {name} exists, and the cache lacks it")
 
     async def _delete(self, step: Delete) -> None:
         current = self._newest(step.kind, step.current)

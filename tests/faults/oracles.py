@@ -67,7 +67,8 @@ class Observation:
         breaches += [] if fault.rewinds else new["stamps"]
         if self._idle_from is not None and not fault.rewinds:
             late = (each for each in self._calls()[self._idle_from :] if not each.coalesced)
-            breaches += [f"an idle cluster got the call {each.label}" for each in late]
+            uncaused = (each.label for each in late if each.label not in fault.causes)
+            breaches += [f"an idle cluster got the call {label}" for label in uncaused]
         if (down := site.simulator.most_down()) > workload.most_down:
             breaches.append(f"{down} members were down together")
         return Outcome(

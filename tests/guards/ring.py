@@ -5,6 +5,8 @@ from tests.guards.guard import Guard
 PLANNING = "services/cassandra/planning"
 DATA = "tests/unit/ring/test_data_guards.py"
 AVAILABILITY = "tests/unit/ring/test_availability_guards.py"
+LAGGING = "tests/unit/ring/test_lagging_requests.py"
+RESTORES = "tests/unit/medusa/test_restores.py"
 SETBACKS = "tests/unit/ring/test_setbacks.py"
 
 RING = {
@@ -13,6 +15,25 @@ RING = {
     ),
     "current pod": Guard(
         f"{PLANNING}/rolling.py", ", premises=premises)", ")", f"{AVAILABILITY} its_pod_is_current"
+    ),
+    "current task": Guard(
+        f"{PLANNING}/tasks.py",
+        ", premises=(Confirm(kinds.RING_TASK, task),))",
+        ")",
+        f"{LAGGING} admitted_only",
+    ),
+    "task is gone": Guard(f"{PLANNING}/tasks.py", ", premises=(gone,))", ")", f"{LAGGING} is_gone"),
+    "unclaimed result": Guard(
+        f"{PLANNING}/tasks.py", " or journal.may_be_claimed(each, now)", "", f"{LAGGING} waits"
+    ),
+    "current restore request": Guard(
+        f"{PLANNING}/restore_requests.py",
+        "replace(begun, premises=(Confirm(kinds.RING_RESTORE, request),))",
+        "begun",
+        f"{RESTORES} as_it_is_now",
+    ),
+    "restore request is gone": Guard(
+        f"{PLANNING}/restoring.py", ", premises=gone)", ")", f"{RESTORES} its_request_is_gone"
     ),
     "disk room": Guard(
         f"{PLANNING}/headroom.py", "and room < share:", "and False:", f"{DATA} disk_space"

@@ -1,12 +1,14 @@
 """Entries in the ring record: operations begun and ended, chores owed, and history."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from shared.api.phrases import listed
 from shared.api.record import Chore, Operation, OperationType, RingRecord
 from shared.api.report import PastOperation
 from shared.api.task import RingTaskStatus, TaskPhase
+
+_UNCLAIMED_FOR = timedelta(hours=1)
 
 HISTORY_LENGTH = 100
 
@@ -129,6 +131,11 @@ def close_chore(
         detail=detail,
     )
     return _remembered(record, entry)
+
+
+def may_be_claimed(result: RingTaskStatus, now: datetime) -> bool:
+    """Of a result whose request is not in the cache, which may merely be behind."""
+    return result.finished is not None and now - result.finished < _UNCLAIMED_FOR
 
 
 def progress_of(chore: Chore) -> str:

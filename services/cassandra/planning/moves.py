@@ -1,16 +1,18 @@
 """What one part of the planner proposes: a new record, steps, and what it then waits for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
 from services.cassandra.commands import StartJob
+from shared.api.kinds import Kind
 from shared.api.objects import Obj
 from shared.api.record import RingRecord
 from shared.api.report import State
-from shared.api.steps import KubeStep
+from shared.api.steps import Confirm, ConfirmAbsent, KubeStep
 
 Step = KubeStep | StartJob
+Premise = Confirm | ConfirmAbsent
 
 
 class Progress(StrEnum):
@@ -89,7 +91,7 @@ class Move:
     record: RingRecord | None = None  # saved before the steps
     steps: tuple[Step, ...] = ()
     wait: Wait | None = None  # none: bookkeeping, after which another pass follows at once
-    premises: tuple[Obj, ...] = ()  # pods that must be as seen, or the record is not saved
+    premises: tuple[Premise, ...] = ()  # what must be as seen, or the record is not saved
 
     @property
     def acts(self) -> bool:
@@ -98,6 +100,11 @@ class Move:
 
 def waiting(reason: Progress | Stall | Rest, message: str, *steps: Step) -> Move:
     return Move(steps=steps, wait=Wait(reason, message))
+
+
+def as_seen(kind: Kind, name: str, seen: Mapping[str, Obj]) -> Premise:
+    """Each kind has its own watch, so any may lag behind the record."""
+    return Confirm(kind, seen[name]) if name in seen else ConfirmAbsent(kind, name)
 
 
 def most_urgent(waits: Iterable[Wait | None]) -> Wait | None:

@@ -232,8 +232,7 @@ def _paused_shortfall(situation: Situation) -> Wait | None:
 
 def _fenced(move: Move, stored: Obj, owner: Obj) -> tuple[Step, ...]:
     if move.record is not None:
-        proofs = (Confirm(kinds.POD, pod) for pod in move.premises)
-        return (*proofs, _save(stored, move.record), *move.steps)
+        return (*move.premises, _save(stored, move.record), *move.steps)
     behind = _accepted_generation(stored, owner) < generation_of(owner)
     accept = (Patch(kinds.CONFIG_MAP, stored, {}, Hold.RETAINED),) if behind else ()
     # A patch of a stamped child is fenced by its own stamp, and need not wait for the record.

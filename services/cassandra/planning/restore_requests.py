@@ -1,8 +1,9 @@
 """What asks for a restore: RingRestores, each run once and in turn, and restoreFrom."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from services.cassandra.planning import restore_sources, restoring
+from services.cassandra.planning import journal, restore_sources, restoring
 from services.cassandra.planning.moves import Move, Progress, Step, Wait, waiting
 from services.cassandra.planning.restore_sources import Source, Unusable
 from services.cassandra.planning.situation import Situation
@@ -11,16 +12,17 @@ from shared.api.backups import RestoreReceipt
 from shared.api.medusa import RestoreFrom
 from shared.api.objects import Obj, is_deleting, name_of, uid_of
 from shared.api.record import Phase, Restore
-from shared.api.steps import Hold, Patch, SetStatus
+from shared.api.steps import Confirm, Hold, Patch, SetStatus
 from shared.api.task import RingTaskStatus, TaskPhase
 
 
 def account_for_restores(situation: Situation) -> Move | None:
     """Hands each result from the journal to its resource."""
-    record, owed = situation.record, set()
+    record, owed, signed = situation.record, set(), set()
     for request in _requests(situation):
         receipt, request_id = RestoreReceipt.of(request), RestoreReceipt.id_of(request)
         if receipt and receipt.result:
+            signed.add(request_id)
             continue
         owed.add(request_id)
         result, running = record.restore_results.get(request_id), _running(situation, request)
@@ -28,7 +30,11 @@ def account_for_restores(situation: Situation) -> Move | None:
             return _sign(request, result)
         if receipt and not running:
             return _refuse(situation, request, "The journal has no trace of it; create it again.")
-    results = {key: each for key, each in record.restore_results.items() if key in owed}
+    results = {
+        key: each
+        for key, each in record.restore_results.items()
+        if key in owed or (key not in signed and journal.may_be_claimed(each, situation.now))
+    }
     return Move(record.but(restore_results=results)) if results != record.restore_results else None
 
 
@@ -50,7 +56,9 @@ def begin_requested(situation: Situation) -> Move | None:
         message = f"Backup {asked.backup} cannot be used: {found.reason}. Nothing was changed."
         return _refuse(situation, request, message)
     if isinstance(found, Source):
-        return restoring.begin(situation, asked, found, uid_of(request), name_of(request))
+        begun = restoring.begin(situation, asked, found, uid_of(request), name_of(request))
+        # An old version of the request lacks the receipt which says that it has already run.
+        return replace(begun, premises=(Confirm(kinds.RING_RESTORE, request),))
     return found
 
 

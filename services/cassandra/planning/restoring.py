@@ -13,7 +13,7 @@ from services.cassandra.commands import GiveOrder, Job
 from services.cassandra.manifests import children as build
 from services.cassandra.planning import gates, journal, restore_sources
 from services.cassandra.planning.journal import Outcome
-from services.cassandra.planning.moves import Move, Progress, Stall, Step, Wait, waiting
+from services.cassandra.planning.moves import Move, Progress, Stall, Step, Wait, as_seen, waiting
 from services.cassandra.planning.restore_sources import REFUSED_PAUSE, Source, Unusable
 from services.cassandra.planning.situation import Situation
 from shared.api import kinds, sidecar
@@ -78,7 +78,9 @@ def resume_restoring(situation: Situation, operation: Operation) -> Move:
     assert restore is not None
     can_abort = restore.stage not in (RestoreStage.APPLYING, RestoreStage.ABORTING)
     if can_abort and not _is_wanted(situation, restore):
-        return Move(_aborting(situation, restore, "it is no longer asked for"))
+        name, seen = restore.request, situation.snapshot.restores
+        gone = (as_seen(kinds.RING_RESTORE, name, seen),) if name else ()
+        return Move(_aborting(situation, restore, "it is no longer asked for"), premises=gone)
     return _STAGES[restore.stage](situation, operation, restore)
 
 

@@ -7,7 +7,7 @@ from services.cassandra.intent import differences, intent_of
 from services.cassandra.planning import gates, journal, upgrading
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.layout import Rack, version_is_cleared
-from services.cassandra.planning.moves import Move, Progress, Step, Wait, waiting
+from services.cassandra.planning.moves import Move, Progress, Step, Wait, as_seen, waiting
 from services.cassandra.planning.situation import Situation
 from services.cassandra.planning.stateful_sets import is_current, refresh_template
 from shared.api import kinds
@@ -88,8 +88,8 @@ def _begin(situation: Situation, among: tuple[str, ...], chore: Chore | None) ->
         targets=tuple(map(situation.target, batch)),
         chore=chore.id if chore else None,
     )
-    # Pods can lag behind the record, and one that is long gone would count as restarted.
-    premises = tuple(filter(None, map(situation.pod, batch)))
+    # A pod that is long gone would count as restarted.
+    premises = tuple(as_seen(kinds.POD, pod, situation.snapshot.pods) for pod in batch)
     return Move(journal.begin(situation.record, operation), wait=wait, premises=premises)
 
 

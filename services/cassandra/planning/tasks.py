@@ -7,15 +7,15 @@ task must not run again.
 from collections.abc import Iterator
 
 from services.cassandra.planning import journal
-from services.cassandra.planning.moves import Move, Step, Wait
+from services.cassandra.planning.moves import Move, Step, Wait, as_seen
 from services.cassandra.planning.situation import Situation
 from shared.api import kinds
 from shared.api.base import Model
 from shared.api.labels import RECEIPT
 from shared.api.objects import Obj, annotations_of, name_of, uid_of
 from shared.api.phrases import listed
-from shared.api.record import Chore, Phase, RingRecord
-from shared.api.steps import Hold, Patch, SetStatus
+from shared.api.record import Chore, Phase
+from shared.api.steps import Confirm, Hold, Patch, SetStatus
 from shared.api.task import RingTaskSpec, RingTaskStatus, TaskPhase, TaskType
 
 
@@ -41,8 +41,7 @@ def account_for_tasks(situation: Situation) -> Move | None:
     for task in tasks:
         if move := _account_for(situation, task):
             return move
-    record = _without_deleted_tasks(situation, {_chore_id(task) for task in tasks})
-    return Move(record) if record != situation.record else None
+    return _forget_deleted(situation, {_chore_id(task) for task in tasks})
 
 
 def status_steps(situation: Situation, wait: Wait | None) -> Iterator[Step]:
@@ -110,7 +109,8 @@ def _admit(situation: Situation, task: Obj) -> Move:
     )
     if spec.type is TaskType.REPLACE:
         chore = chore.but(host_id=situation.record.members[members[0]].host_id)
-    return Move(journal.owe(situation.record, chore))
+    # An old version of the task lacks the receipt which says that it has already run.
+    return Move(journal.owe(situation.record, chore), premises=(Confirm(kinds.RING_TASK, task),))
 
 
 def _refuse(situation: Situation, task: Obj, message: str) -> Move:
@@ -124,15 +124,22 @@ def _sign(task: Obj, chore_id: str, result: RingTaskStatus | None) -> Move:
     return Move(steps=(Patch(kinds.RING_TASK, task, changes, Hold.BORROWED),))
 
 
-def _without_deleted_tasks(situation: Situation, present: set[str]) -> RingRecord:
+def _forget_deleted(situation: Situation, present: set[str]) -> Move | None:
     """Deleting a task cancels the turns that have not begun."""
-    record = situation.record
+    record, now = situation.record, situation.now
     for chore in record.chores:
         if chore.task and chore.id not in present:
-            outcome = journal.Outcome.ABANDONED
-            record = journal.close_chore(record, chore, situation.now, outcome, "it was deleted")
-    results = {key: each for key, each in record.task_results.items() if key in present}
-    return record.but(task_results=results)
+            gone = as_seen(kinds.RING_TASK, chore.task, situation.snapshot.tasks)
+            closed = journal.close_chore(
+                record, chore, now, journal.Outcome.ABANDONED, "it was deleted"
+            )
+            return Move(closed.but(task_results=record.task_results), premises=(gone,))
+    results = {
+        key: each
+        for key, each in record.task_results.items()
+        if key in present or journal.may_be_claimed(each, now)
+    }
+    return Move(record.but(task_results=results)) if results != record.task_results else None
 
 
 def _status(situation: Situation, task: Obj, wait: Wait | None) -> RingTaskStatus | None:

@@ -18,6 +18,7 @@ class Fault:
     at_end: ClassVar = True
     elections: ClassVar = False
     shows_the_past: ClassVar = False  # so the bus may hold it, and writes may be tried in vain
+    causes: ClassVar[tuple] = ()  # calls that it rightly brings on in an idle cluster
     rewinds: ClassVar = False  # Kubernetes itself goes back
     lab_actions: ClassVar[tuple] = ()  # what a wave does to the lab at each of its meetings
 

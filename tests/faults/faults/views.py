@@ -110,6 +110,7 @@ class Unobserved(Fault):
     """Events are held across a shrink and its reversal, and then lost to a 410."""
 
     name = "unobserved"
+    causes = ("patch configmaps/demo-ring",)  # the record is stamped with the new generation
 
     def strike(self):
         self.site.proxy.hold_events()

@@ -5,7 +5,17 @@ import pytest
 from shared.api.kinds import BUDGET, CONFIG_MAP, K8SSANDRA, POD, SECRET
 from shared.api.labels import CLUSTER, OWNER_GENERATION, OWNER_UID
 from shared.api.objects import annotations_of, has_condition, labels_of, uid_of, version_of
-from shared.api.steps import Confirm, Create, Delete, Evict, Hold, Patch, PatchOwner, SetStatus
+from shared.api.steps import (
+    Confirm,
+    ConfirmAbsent,
+    Create,
+    Delete,
+    Evict,
+    Hold,
+    Patch,
+    PatchOwner,
+    SetStatus,
+)
 from shared.kube.errors import Rejected
 from shared.kube.fence import BudgetClosed, Fence, NameTaken, Stale
 from tests.system.core.rig import config_map, unscheduled_pod, until
@@ -82,6 +92,15 @@ async def test_confirm_changes_no_version(objects, apply):
     assert objects.find(CONFIG_MAP, "child") == child
     owner = objects.find(K8SSANDRA, "shop")
     assert await apply(owner, Confirm(K8SSANDRA, owner)) == owner
+
+
+async def test_absence_is_proved_by_a_write(objects, client):
+    fence = Fence(client, K8SSANDRA, objects.owner())
+    await fence.apply(ConfirmAbsent(CONFIG_MAP, "child"))
+    present = objects.create(CONFIG_MAP, config_map("child", "4"))
+    with refused("precondition"):
+        await fence.apply(ConfirmAbsent(CONFIG_MAP, "child"))
+    assert objects.find(CONFIG_MAP, "child") == present
 
 
 async def test_later_steps_build_on_earlier_ones(objects, apply):

@@ -12,6 +12,7 @@ from shared.api import kinds
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.record import RestoreStage
 from shared.api.sidecar import Part, Result, Verb
+from shared.api.steps import Confirm, ConfirmAbsent
 from tests.unit.ring.world import checks, scenes, specs
 from tests.unit.ring.world.jobs import Jobs
 from tests.unit.ring.world.scenes import A, B, C
@@ -132,6 +133,25 @@ def test_a_restore_restarts_each_member_once_and_runs_once(world):
     assert (world.status["phase"], world.record.restores) == ("Succeeded", 1)
     assert scenes.restarted(world, after) == []
     assert world.record.restore_results == {}
+
+
+def test_a_restore_begins_only_on_its_request_as_it_is_now(world):
+    proof, *_ = world.ask().run_until(lambda _: world.record.operation).steps
+    assert (type(proof), proof.kind) == (Confirm, kinds.RING_RESTORE)
+
+
+def test_a_restore_is_called_off_only_on_proof_that_its_request_is_gone(world):
+    world.ask().run_until(lambda _: world.record.operation)
+    world.store.remove(kinds.RING_RESTORE, "undo")
+    proof, *_ = world.run_until(lambda _: world.stage == "Aborting").steps
+    assert proof == ConfirmAbsent(kinds.RING_RESTORE, "undo")
+
+
+def test_a_result_waits_for_a_request_that_the_cache_lacks(world):
+    world.ask().run_until(lambda _: world.record.restore_results)
+    world.store.remove(kinds.RING_RESTORE, "undo")
+    world.reconcile()
+    assert world.record.restore_results
 
 
 @pytest.mark.parametrize("steps_done", [0, 1, 2])
