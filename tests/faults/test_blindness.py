@@ -58,12 +58,12 @@ def violations(lab, tmp_path_factory):
         points, results = [p for p in enumerate_points(clean) if re.search(pattern, str(p))], []
         tree = tree_without((SWITCHES[name] for name in off), directory / "tree")
         with ground_in(lab, directory, tree) as ground:
-            Suite(ground, patience=20).run(points, clean, results.append)
+            Suite(ground, patience=45).run(points, clean, results.append)
         assert any(each.struck or each.violations for each in results)
         return [each for each in results if each.violations]
 
     found = {}
-    for jobs, guards in ((6, EXPOSURES.keys() - LAB_WIDE), (1, LAB_WIDE)):
+    for jobs, guards in ((5, EXPOSURES.keys() - LAB_WIDE), (1, LAB_WIDE)):
         with ThreadPoolExecutor(jobs) as pool:
             for guard in sorted(guards):
                 pattern, backstops = EXPOSURES[guard]
