@@ -45,7 +45,7 @@ def _options() -> argparse.Namespace:
 
 def main() -> int:
     options, started = _options(), time.monotonic()
-    logging.disable(logging.WARNING)  # the witness's, of each restart of the API server
+    logging.disable(logging.ERROR)  # the witness's, of each restart of the API server
     state = options.state or ROOT / ".faults" / source_digest()
     ledger = Ledger(state.resolve(), "{}-of-{}".format(*options.shard))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from shared.api import kinds, names
 from shared.api.objects import condition_of, generation_of, has_condition, name_of
@@ -10,6 +11,7 @@ from tests.faults.site import MACHINE_CLASS, Site
 from tests.support import medusa
 from tests.support.cluster import datacenter
 from tests.support.machines import Fleet
+from tests.support.waiting import eventually
 
 ANY_NUMBER = 99
 SECOND = datacenter("dc2", 1, rebuild={"keyspaces": {"shop": 1}})
@@ -119,7 +121,9 @@ def _make_machines(site: Site) -> None:
 
 def _occupy_machines(site: Site) -> None:
     for machine in _fleet(site).machines().values():
-        _fleet(site).run_pod(machine, name_of(machine.obj))
+        _fleet(site).run_pod(machine, name := name_of(machine.obj))
+        # A witness that is still finding its way back would count the pod as the workload's.
+        eventually(partial(site.history.get, kinds.POD, name))
 
 
 RING = ("cassandra", "aggregator")
