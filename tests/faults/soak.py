@@ -30,9 +30,10 @@ PARTS = 6
 # Tombstones are purged at each relist, which by default would come only twice in the run.
 RELIST_SECONDS = 60
 ENV = {"RINGKEEPER_RELIST_SECONDS": str(RELIST_SECONDS)}
+# A component's first use adds about 3 % of memory once, whenever chance brings it.
 # By how much the last third may exceed the middle one. The bus follows the clusters' random sizes,
 # so its closer test is that it keeps nothing of a deleted cluster.
-GROWTH = {"MiB": 1.03, "messages": 1.5, "KiB": 1.5}
+GROWTH = {"MiB": 1.05, "messages": 1.5, "KiB": 1.5}
 
 
 async def _stream_state(url: str):

@@ -9,6 +9,8 @@ from os import kill
 
 from services.lab.lab import Lab
 
+_CONTROL_PLANE = ("apiserver", "controller-manager", "scheduler")
+
 
 class Wave:
     """A barrier that its parties may leave."""
@@ -47,8 +49,11 @@ class Wave:
 
 
 def restart_api_server(lab: Lab) -> None:
-    lab.stop("apiserver")
-    lab.start("apiserver")
+    """Kubernetes' controllers go too: after many restarts, their watches pause for minutes."""
+    for name in reversed(_CONTROL_PLANE):
+        lab.stop(name)
+    for name in _CONTROL_PLANE:
+        lab.start(name)
 
 
 def save_etcd(lab: Lab) -> None:
@@ -65,7 +70,7 @@ def save_etcd(lab: Lab) -> None:
 
 def restore_etcd(lab: Lab) -> None:
     """As Kubernetes advises, its own controllers are restarted. Ringkeeper is not."""
-    parts = ("etcd", "apiserver", "controller-manager", "scheduler")
+    parts = ("etcd", *_CONTROL_PLANE)
     for name in reversed(parts):
         lab.stop(name)
     shutil.rmtree(lab.directory / "etcd")
