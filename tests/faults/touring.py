@@ -90,8 +90,8 @@ def travel(
             point = tour.points.get(workload.name)
             fault = FAULTS[point.fault](site, point.at, wave) if point else None
             if wave and not point and not workload.is_setup:
-                for _ in range(wave.meetings):
-                    wave.meet()
+                # It has no point here, yet suffers the wave's fault, and is judged accordingly.
+                fault = faults[0](site, NO_FAULT, wave)
             started = time.monotonic()
             violations = legs.run(workload, fault)
             if point or violations:
