@@ -35,6 +35,12 @@ RING = {
     "restore request is gone": Guard(
         f"{PLANNING}/restoring.py", ", premises=gone)", ")", f"{RESTORES} its_request_is_gone"
     ),
+    "withdrawn permit": Guard(
+        f"{PLANNING}/leaving.py",
+        "*permits.withdraw(situation.pod(pod)), ",
+        "",
+        f"{DATA} loses_the_permit",
+    ),
     "disk room": Guard(
         f"{PLANNING}/headroom.py", "and room < share:", "and False:", f"{DATA} disk_space"
     ),

@@ -3,7 +3,14 @@
 from datetime import timedelta
 
 from services.cassandra.commands import RunWork, StartJob
-from services.cassandra.planning import gates, headroom, journal, keyspace_changes, replication
+from services.cassandra.planning import (
+    gates,
+    headroom,
+    journal,
+    keyspace_changes,
+    permits,
+    replication,
+)
 from services.cassandra.planning.health import LEAVING_MODES
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.layout import ordinal_of, with_datacenter
@@ -169,9 +176,8 @@ def _drive(situation: Situation, operation: Operation, pod: str) -> Move:
     retiring = situation.record.datacenters[rack.datacenter].state is not DatacenterState.SERVING
     force = retiring or begun
     work = RunWork(pod, Work(Action.DECOMMISSION, force=force))
-    return Move(
-        steps=(StartJob(name, work),) if unheard else situation.attempt(name, work), wait=wait
-    )
+    order = (StartJob(name, work),) if unheard else situation.attempt(name, work)
+    return Move(steps=(*permits.withdraw(situation.pod(pod)), *order), wait=wait)
 
 
 def _without_its_node(situation: Situation, pod: str, host_id: str) -> Move:

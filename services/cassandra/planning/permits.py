@@ -7,7 +7,7 @@ from services.cassandra.planning.moves import Move, Stall, Step, Wait
 from services.cassandra.planning.retries import TRIES, pause_after
 from services.cassandra.planning.situation import Situation
 from shared.api import kinds, node
-from shared.api.objects import annotations_of, is_deleting, uid_of
+from shared.api.objects import Obj, annotations_of, is_deleting, uid_of
 from shared.api.record import Operation
 from shared.api.report import State
 from shared.api.steps import Delete, Hold, Patch
@@ -73,3 +73,11 @@ def retry_failed_stream(situation: Situation, operation: Operation, move: Move) 
         return move
     counted = situation.record.but(operation=operation.but(failures=operation.failures + 1))
     return Move(counted, (Delete(kinds.POD, pod, Hold.BORROWED),), move.wait)
+
+
+def withdraw(pod: Obj | None) -> tuple[Patch, ...]:
+    """Only its volume knows that a permit is spent, and a restore of etcd can outlive that."""
+    if pod is None or node.PERMIT not in annotations_of(pod):
+        return ()
+    changes = {"metadata": {"annotations": {node.PERMIT: None}}}
+    return (Patch(kinds.POD, pod, changes, Hold.BORROWED),)

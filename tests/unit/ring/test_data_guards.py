@@ -8,7 +8,7 @@ from services.cassandra.planning import planner
 from services.cassandra.planning.health import Ring
 from services.cassandra.planning.moves import Stall
 from services.cassandra.ring import Action, Keyspace, NoAnswer, NodeView
-from shared.api import kinds, labels
+from shared.api import kinds, labels, node
 from shared.api.node import PERMIT, Permit
 from shared.api.objects import annotations_of, name_of
 from shared.api.record import OperationType
@@ -296,3 +296,17 @@ def test_a_deleted_resource_takes_only_its_own_data_and_only_if_asked(policy, st
         assert len(scenes.deleted(steps, kinds.CLAIM)) == 3
     else:
         assert [type(step) for step in steps] == [PatchOwner]
+
+
+def test_a_leaving_member_loses_the_permit_that_could_start_it_on_an_empty_volume():
+    world = scenes.ready()
+    permitted = {
+        name
+        for name, pod in world.store.all(kinds.POD).items()
+        if node.PERMIT in annotations_of(pod)
+    }
+    scenes.edit(world, datacenters=[specs.datacenter(size=2)])
+    world.run_until(lambda plan: scenes.actions(plan.steps))
+    (target,) = world.record.operation.targets
+    assert target.pod in permitted
+    assert node.PERMIT not in annotations_of(world.store.get(kinds.POD, target.pod))
