@@ -37,8 +37,8 @@ RING = {
     ),
     "withdrawn permit": Guard(
         f"{PLANNING}/leaving.py",
-        "*permits.withdraw(situation.pod(pod)), ",
-        "",
+        "permits.withdraw(situation.pod(pod))",
+        "()",
         f"{DATA} loses_the_permit",
     ),
     "disk room": Guard(
