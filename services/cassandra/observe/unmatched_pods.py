@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from services.cassandra.planning.gates import CORDONED
+from services.cassandra.planning.diagnosis import CORDONED
 from shared.api import kinds
 from shared.api.objects import Obj, labels_of
 from shared.kube.client import Kube

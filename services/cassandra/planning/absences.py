@@ -13,7 +13,7 @@ from services.cassandra.config.quantities import Quantity
 from services.cassandra.model import pods
 from services.cassandra.model.commands import StartCql, StartJob
 from services.cassandra.model.ring import WorkType
-from services.cassandra.planning import gates, journal
+from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Stall, Wait
 from shared.api.objects import Obj, name_of
@@ -177,7 +177,7 @@ def _may_open(state: ClusterState, pod: str) -> bool:
 def _is_coming(state: ClusterState, pod: Obj) -> bool:
     if name_of(pod) in state.snapshot.lost_hosts or name_of(pod) in state.record.fenced:
         return False
-    return gates.is_starting(state, pod) or not gates.is_broken(state, pod)
+    return diagnosis.is_starting(state, pod) or not diagnosis.is_broken(state, pod)
 
 
 def _purged_table(state: ClusterState, pod: str, length: timedelta) -> str | None:

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from services.cassandra.manifests.children import volume_of
 from services.cassandra.manifests.pod import rendering_for, rendering_of
 from services.cassandra.model import pods
-from services.cassandra.planning import disk_report, fences, gates, journal, ring_findings
+from services.cassandra.planning import (
+    diagnosis,
+    disk_report,
+    fences,
+    gates,
+    journal,
+    ring_findings,
+)
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Rest, Wait, most_urgent
 from services.cassandra.planning.layout import ordinal_of
@@ -87,9 +94,9 @@ def _shortfalls(state: ClusterState) -> Iterator[Wait | None]:
     yield encryption.shortfall(state)
     yield address_shortfall(state)
     if state.down:
-        yield gates.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
+        yield diagnosis.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
     if newcomers := [pod for rack in racks for pod in rack.newcomers]:
-        yield gates.trouble_among(state, newcomers, Progress.GROWING)
+        yield diagnosis.trouble_among(state, newcomers, Progress.GROWING)
     if record.phase is Phase.RUNNING:
         yield from _ring_shortfalls(state)
     else:

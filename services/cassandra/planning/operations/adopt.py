@@ -5,7 +5,7 @@ it. The command stops the old pods and moves the volumes, for which the controll
 """
 
 from services.cassandra.model.ring import WorkType
-from services.cassandra.planning import absences, gates, journal
+from services.cassandra.planning import absences, diagnosis, journal
 from services.cassandra.planning.adoption import places
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Step, Wait, waiting
@@ -49,7 +49,7 @@ def step(state: ClusterState, operation: Adopt, refusal: Wait | None) -> Decisio
         return _start(state, adoption, operation)
     progress = f"{adoption.moved} of {len(adoption.members)} members have moved."
     if state.down:
-        cause = gates.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
+        cause = diagnosis.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
         return waiting(cause.reason, f"{progress} {cause.message}")
     if state.ring.trusted_views:
         down = [each.pod for each in adoption.unmoved if not state.ring.is_alive(each.host_id)]
@@ -92,7 +92,7 @@ def _start(state: ClusterState, adoption: Adoption, operation: Adopt) -> Decisio
         wanted = terms(StartMode.ADOPT, places.seeds(state, adoption))
         wanted = wanted.copy_with(host_id=target.host_id)
         steps += permit_steps(state, operation, pod, claim_uid, wanted)
-    wait = gates.trouble_among(state, state.busy, Progress.ADOPTING)
+    wait = diagnosis.trouble_among(state, state.busy, Progress.ADOPTING)
     return Decision(steps=tuple(steps), wait=wait)
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from services.cassandra.model.commands import RunWork, StartJob
 from services.cassandra.model.ring import Work, WorkType
 from services.cassandra.model.ring_state import LEAVING_MODES
-from services.cassandra.planning import gates, journal
+from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import (
     Decision,
@@ -152,7 +152,7 @@ def _begin(state: ClusterState, pod: str) -> Decision:
     rack, record = state.rack_of(pod), state.record
     datacenter = rack.datacenter
     if pod not in state.ring.up:
-        return Decision(wait=gates.trouble(state, pod, Progress.SHRINKING))
+        return Decision(wait=diagnosis.trouble(state, pod, Progress.SHRINKING))
     if not state.wanted_in(datacenter):
         return _begin_retiring(state, pod)
     if decision := keyspace_changes.make_room(state, datacenter):
@@ -244,7 +244,7 @@ def _without_its_node(state: ClusterState, operation: Decommission, host_id: str
     ring, pod = state.ring, operation.targets[0].pod
     if host_id in ring.owners and not ring.is_alive(host_id):
         found = state.pod(pod)
-        if pod in state.snapshot.lost_disks or (found and gates.is_broken(state, found)):
+        if pod in state.snapshot.lost_disks or (found and diagnosis.is_broken(state, found)):
             # Give up the journal, so that the member can be restarted or replaced.
             detail = "the member broke down while it was still in the ring"
             return Decision(journal.end(state.record, operation, state.now, Outcome.FAILED, detail))

@@ -10,7 +10,7 @@ from functools import partial
 
 from services.cassandra.model import pods
 from services.cassandra.model.members import Health
-from services.cassandra.planning import absences, fences, gates, journal
+from services.cassandra.planning import absences, diagnosis, fences, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Step, Wait, as_seen, waiting
 from services.cassandra.planning.journal import Outcome
@@ -171,7 +171,7 @@ def _begin(state: ClusterState, job: MaintenanceJob, granted: Footprint) -> Deci
 def _await_stop(state: ClusterState, job: MaintenanceJob, name: str) -> Decision:
     if _waits_at_its_gate(state, name):
         return Decision(journal.mark_done(state.record, job.id, {name}, state.now))
-    pod, wait = state.pod(name), gates.trouble(state, name, Progress.FENCING)
+    pod, wait = state.pod(name), diagnosis.trouble(state, name, Progress.FENCING)
     since = state.record.fences[name].since.replace(microsecond=0)
     if pod and _backs_off(pod) and _created(pod) < since:
         # The kubelet would wait for up to five minutes before it ran the gate again.
@@ -184,7 +184,7 @@ def _await_return(state: ClusterState, job: MaintenanceJob, name: str) -> Decisi
         return fail_job(state, job, f"{name} has been fenced again.")
     if name in state.ring.up or state.rack_of(name).stopped:
         return Decision(journal.mark_done(state.record, job.id, {name}, state.now))
-    pod, wait = state.pod(name), gates.trouble(state, name, Progress.FENCING)
+    pod, wait = state.pod(name), diagnosis.trouble(state, name, Progress.FENCING)
     is_refused = name in absences.pods_at(state, AbsenceStage.EXPIRED)
     if is_refused or name in state.snapshot.lost_disks or (pod and _backs_off(pod)):
         return fail_job(

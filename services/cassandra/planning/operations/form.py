@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from services.cassandra.planning import gates, journal
+from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Step, Wait, waiting
 from services.cassandra.planning.layout import with_datacenter
@@ -39,7 +39,7 @@ def begin_forming(state: ClusterState) -> Decision | None:
     if state.spec.tls.enabled and (wait := encryption.shortfall(state)):
         return Decision(wait=wait)  # a ring that asks for TLS never starts without it
     if late := [pod for pod in initial_members if not state.can_take_permit(pod)]:
-        return Decision(wait=gates.trouble_among(state, late, Progress.PROVISIONING))
+        return Decision(wait=diagnosis.trouble_among(state, late, Progress.PROVISIONING))
     # The order of the targets fixes their tokens.
     ordered = [
         pod
@@ -77,7 +77,7 @@ def step(state: ClusterState, operation: Form, refusal: Wait | None) -> Decision
         tokens = _tokens(state, initial_members, target.pod) if target.pod in late else ()
         wanted = terms(StartMode.FORM, seeds).copy_with(tokens=target.tokens or tokens)
         steps += permit_steps(state, operation, target.pod, target.claim_uid, wanted)
-    wait = gates.trouble_among(state, late, Progress.FORMING)
+    wait = diagnosis.trouble_among(state, late, Progress.FORMING)
     if wait.reason is Progress.FORMING:
         up = len(initial_members) - len(late)
         wait = Wait(wait.reason, f"{up} of {len(initial_members)} members are up. {wait.message}")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from services.cassandra.model.ring import WorkType
-from services.cassandra.planning import gates, journal
+from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Step, Wait
 from services.cassandra.planning.journal import Outcome
@@ -107,7 +107,7 @@ def _next_to_join(state: ClusterState) -> str | Wait | None:
     next_up = [rack.newcomers[0] for rack in growing]
     at_gate = [pod for pod in next_up if state.can_take_permit(pod) and state.ring.runs_no_jvm(pod)]
     if not at_gate:
-        return gates.trouble_among(state, next_up, Progress.GROWING)
+        return diagnosis.trouble_among(state, next_up, Progress.GROWING)
     return at_gate[0]
 
 
@@ -120,7 +120,7 @@ def step(state: ClusterState, operation: Join, refusal: Wait | None) -> Decision
         return Decision(journal.end(record, operation, state.now))
     obsolete = ordinal_of(pod) >= rack.wanted or state.claim_uid(pod) != target.claim_uid
     lost = [each for each in state.down if each in state.snapshot.lost_disks]
-    wait = gates.trouble_among(state, (*lost, pod), Progress.GROWING)
+    wait = diagnosis.trouble_among(state, (*lost, pod), Progress.GROWING)
     is_absent = ring.is_accounted_for or membership.has_left_no_trace(state)
     if obsolete and ring.runs_no_jvm(pod) and is_absent:
         detail = "the pod had not joined, and it or its claim is no longer wanted"

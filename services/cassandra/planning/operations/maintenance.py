@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from services.cassandra.model.ring import WorkType
-from services.cassandra.planning import absences, gates, journal
+from services.cassandra.planning import absences, diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Wait
 from services.cassandra.planning.operations import repair_segments
@@ -112,7 +112,7 @@ def _obstacle(state: ClusterState, job: MaintenanceJob, pod: str) -> Wait | None
         message = f"The {job.action} of {pod} waits for its datacenter to be started."
         return Wait(Stall.DATACENTER_STOPPED, message)
     if not _can_work(state, job, pod):
-        return gates.trouble(state, pod, Progress.MEMBERS_DOWN)
+        return diagnosis.trouble(state, pod, Progress.MEMBERS_DOWN)
     if job.catches_up and (wait := absences.lack_of_a_source(state, job)):
         return wait
     if job.retry_at and state.now < job.retry_at:

@@ -9,7 +9,7 @@ from functools import partial
 
 from services.cassandra.model.commands import RemoveHost
 from services.cassandra.model.ring import WorkType
-from services.cassandra.planning import gates, journal, requests
+from services.cassandra.planning import diagnosis, gates, journal, requests
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Step, Wait, waiting
 from services.cassandra.planning.journal import Outcome
@@ -142,7 +142,9 @@ def _begin(state: ClusterState, job: MaintenanceJob | None, granted: Footprint) 
 
 def _refused(state: ClusterState, pod: str, job: MaintenanceJob | None, refusal: Wait) -> Decision:
     if job is None:
-        return waiting(refusal.reason, f"{refusal.message} {gates.removal_hint(state, pod, True)}")
+        return waiting(
+            refusal.reason, f"{refusal.message} {diagnosis.removal_hint(state, pod, True)}"
+        )
     if refusal.reason is Stall.LAST_COPY:
         return fail_job(state, job, refusal.message)
     return Decision(wait=refusal)

@@ -13,7 +13,7 @@ from services.cassandra.model import pods
 from services.cassandra.model.commands import ChangeLock, RemoveHost, SetOwnReplication
 from services.cassandra.model.ring import WorkType
 from services.cassandra.model.ring_lock import Release, RingLock, site_of
-from services.cassandra.planning import gates, journal, requests
+from services.cassandra.planning import diagnosis, gates, journal, requests
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Wait, waiting
 from services.cassandra.planning.journal import Outcome
@@ -160,7 +160,7 @@ def _unfilled(state: ClusterState, job: MaintenanceJob) -> str | None:
 
 def _blindness(state: ClusterState) -> Wait | None:
     if not state.up:
-        return gates.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
+        return diagnosis.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
     if state.ring.unknown_hosts:  # they may be live members of those very datacenters
         return gates.unsettled(state)
     if state.cql_contact is None or state.snapshot.cql.keyspaces is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from services.cassandra.model.ring import WorkType
-from services.cassandra.planning import gates, journal, requests
+from services.cassandra.planning import diagnosis, gates, journal, requests
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Step, Wait, waiting
 from services.cassandra.planning.journal import Outcome
@@ -80,7 +80,7 @@ def step(state: ClusterState, operation: Replace, refusal: Wait | None) -> Decis
     found = state.pod(pod)
     if found and len(state.down) > 1 and _NO_SOURCES in (failure_of(found) or ""):
         # Cassandra cannot replace it then. A new pod forgets the failure, for the next try.
-        detail = f"It cannot be replaced: {gates.NO_SOURCE}. {gates.removal_hint(state, pod, True)}"
+        detail = f"It cannot be replaced: {diagnosis.NO_SOURCE}. {diagnosis.removal_hint(state, pod, True)}"
         ended = _ended(state, operation, Outcome.FAILED, detail)
         return Decision(ended, discard_pod(state, found))
     steps: tuple[Step, ...] = ()
@@ -103,7 +103,7 @@ def _requests(state: ClusterState) -> Iterator[tuple[str, MaintenanceJob | None]
         lost = (pod for pod in state.down if pod in state.snapshot.lost_disks)
         for pod in filter(state.is_wanted, lost):
             is_in_hand = isinstance(state.operation_on(pod), Replace | RemoveNode)
-            if not is_in_hand and not gates.found_no_source(state, pod):
+            if not is_in_hand and not diagnosis.found_no_source(state, pod):
                 yield pod, None
 
 
@@ -231,7 +231,7 @@ def _bind_claim(state: ClusterState, operation: Replace, claim_uid: str) -> Deci
     if state.ring.unknown_hosts:
         return Decision(wait=gates.unsettled(state))
     if not state.ring.trusted_views:
-        return Decision(wait=gates.trouble_among(state, state.down, Progress.REPLACING))
+        return Decision(wait=diagnosis.trouble_among(state, state.down, Progress.REPLACING))
     return Decision(journal.update(state.record, operation.copy_with(new_claim_uid=claim_uid)))
 
 
@@ -262,7 +262,7 @@ def _terms(state: ClusterState, target: Target) -> Permit | None:
 def _progress(state: ClusterState, target: Target) -> Wait:
     if state.can_take_permit(target.pod) and state.ring.runs_no_jvm(target.pod):
         return Wait(Progress.REPLACING, f"Starting a new member in {target.pod}.")
-    wait = gates.trouble(state, target.pod, Progress.REPLACING)
+    wait = diagnosis.trouble(state, target.pod, Progress.REPLACING)
     if wait.reason is Stall.MEMBER_LOST:
         return Wait(wait.reason, f"{wait.message} First set unlockNextOperation to end this try.")
     return wait

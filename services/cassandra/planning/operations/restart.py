@@ -7,7 +7,7 @@ from functools import partial
 from services.cassandra.model import addresses, pods
 from services.cassandra.model.intent import differences, intent_of
 from services.cassandra.model.members import Health
-from services.cassandra.planning import gates, journal, outside_addresses
+from services.cassandra.planning import diagnosis, journal, outside_addresses
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Step, Wait, as_seen, waiting
 from services.cassandra.planning.journal import Outcome
@@ -118,7 +118,7 @@ def step(state: ClusterState, operation: Restart, refusal: Wait | None) -> Decis
         record = journal.end(record.copy_with(failed_restart=None), operation, now)
         return Decision(journal.mark_done(record, operation.job_id, {t.pod for t in targets}, now))
     if not wanted:
-        return Decision(wait=gates.trouble_among(state, away, _reason(state)))
+        return Decision(wait=diagnosis.trouble_among(state, away, _reason(state)))
     batch = [target.pod for target in wanted]
     # The ring or the spec may have moved since this was journalled; the next one starts afresh.
     rack = state.rack_of(batch[0])
@@ -130,7 +130,7 @@ def step(state: ClusterState, operation: Restart, refusal: Wait | None) -> Decis
         or outside_addresses.hold(state, batch)
     ):
         if away:
-            return Decision(wait=gates.trouble_among(state, away, _reason(state)))
+            return Decision(wait=diagnosis.trouble_among(state, away, _reason(state)))
         detail = "the ring or the spec changed before the eviction"
         return Decision(journal.end(record, operation, now, Outcome.ABANDONED, detail))
     if not operation.unconditional and not state.is_current(rack):
@@ -173,7 +173,7 @@ def _offer(state: ClusterState, among: tuple[str, ...], job: MaintenanceJob | No
         return Proposal(wanted, partial(_begin, state, job))
     up = [pod for pod in present if pod in state.ring.up and (job or _is_in_line(state, pod))]
     if not up:
-        return Decision(wait=gates.trouble_among(state, removable, _reason(state)))
+        return Decision(wait=diagnosis.trouble_among(state, removable, _reason(state)))
     held = {pod for pod in up if outside_addresses.hold(state, (pod,))}
     if held.issuperset(up):
         return Decision(wait=outside_addresses.hold(state, up))
@@ -228,7 +228,7 @@ def _needs_kick(state: ClusterState, name: str) -> bool:
     pod = state.pod(name)
     assert pod is not None
     asked = any(name in c.pods for c in state.record.maintenance if c.action == TaskType.RESTART)
-    broken = gates.is_broken(state, pod)
+    broken = diagnosis.is_broken(state, pod)
     moved = addresses.has_moved(state.snapshot, name)  # its peers may call it in vain
     if asked or moved or (name in state.changes and name == state.record.failed_restart):
         view = state.ring.view(name)
@@ -241,8 +241,12 @@ def _will_not_return(state: ClusterState, name: str) -> bool:
     if name in snapshot.lost_disks or name in snapshot.lost_hosts or name in snapshot.refused_pods:
         return True
     if pod is None or not is_ready(pod):
-        return pod is not None and gates.is_broken(state, pod) and not gates.is_starting(state, pod)
-    patience = _CORRECTION_PATIENCE if name in state.changes else gates.PATIENCE
+        return (
+            pod is not None
+            and diagnosis.is_broken(state, pod)
+            and not diagnosis.is_starting(state, pod)
+        )
+    patience = _CORRECTION_PATIENCE if name in state.changes else diagnosis.PATIENCE
     return state.now - pods.readiness_changed(pod) > patience
 
 
@@ -262,7 +266,7 @@ def _bad_value(state: ClusterState) -> Wait | None:
         return None
     if _is_proven(state, state.rack_of(failed)):
         return None
-    cause = gates.trouble(state, failed, _reason(state))
+    cause = diagnosis.trouble(state, failed, _reason(state))
     return Wait(cause.reason, f"{cause.message} No other member is restarted meanwhile.")
 
 
@@ -287,7 +291,7 @@ def _evict(state: ClusterState, operation: Restart, batch: list[str]) -> Decisio
 
 def _failed(state: ClusterState, operation: Restart, pod: str) -> Decision:
     """Give up the journal, so that the member can be restarted or replaced."""
-    detail = gates.trouble(state, pod, Progress.RESTARTING).message
+    detail = diagnosis.trouble(state, pod, Progress.RESTARTING).message
     record = journal.end(state.record, operation, state.now, Outcome.FAILED, detail)
     if job := record.maintenance_job(operation.job_id):
         record = journal.close_job(record, job, state.now, Outcome.FAILED, detail)

@@ -11,7 +11,7 @@ from datetime import timedelta
 from services.cassandra.model import commands
 from services.cassandra.model.commands import RoleCommand, StartJob
 from services.cassandra.model.ring import Login
-from services.cassandra.planning import gates, journal
+from services.cassandra.planning import diagnosis, gates, journal
 from services.cassandra.planning.cluster_state import RETRY, ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Wait, waiting
 from services.cassandra.planning.layout import with_datacenter
@@ -44,7 +44,7 @@ def secure(state: ClusterState) -> Decision | None:
     if record.phase is not Phase.SECURING or any(job.required for job in record.maintenance):
         return None
     if state.down:
-        return Decision(wait=gates.trouble_among(state, state.down, Progress.MEMBERS_DOWN))
+        return Decision(wait=diagnosis.trouble_among(state, state.down, Progress.MEMBERS_DOWN))
     if wait := gates.settled_ring(state):
         return Decision(wait=wait)
     if state.snapshot.cql.keyspaces is None or state.cql_contact is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from services.cassandra.model.intent import intent_of, release_line
 from services.cassandra.model.ring import WorkType
-from services.cassandra.planning import gates, journal, snapshot_expiry
+from services.cassandra.planning import diagnosis, gates, journal, snapshot_expiry
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Wait, waiting
 from services.cassandra.planning.layout import upgrade_snapshot, version_is_cleared
@@ -47,7 +47,7 @@ def canary_hold(state: ClusterState) -> Wait | None:
     if not is_canary_turn(state) or not (canaries := _on_target(state)):
         return None
     if not any(pod in state.ring.up for pod in canaries):
-        return gates.trouble_among(state, canaries, Progress.UPGRADING)
+        return diagnosis.trouble_among(state, canaries, Progress.UPGRADING)
     version = state.spec.version
     return Wait(
         Progress.AWAITING_APPROVAL,
@@ -72,7 +72,7 @@ def _offer(state: ClusterState) -> Offer:
     if (state.stopped_datacenter or not is_patch) and (wait := _preflight(state)):
         return refused(wait)
     broken = [
-        name for name in state.down if (pod := state.pod(name)) and gates.is_broken(state, pod)
+        name for name in state.down if (pod := state.pod(name)) and diagnosis.is_broken(state, pod)
     ]
     obstacle = gates.disruption(state, excusing=broken)
     return Proposal(
@@ -104,7 +104,7 @@ def _preflight(state: ClusterState) -> Wait | None:
     if state.stopped_datacenter:
         return gates.settled_ring(state)
     if state.down:
-        return gates.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
+        return diagnosis.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
     # Once another site has upgraded, nothing can be repaired until this one has too.
     for job in () if record.on_another_line else record.maintenance:
         if job.required or job.action == WorkType.UPGRADE_SSTABLES:

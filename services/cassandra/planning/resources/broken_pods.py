@@ -6,7 +6,7 @@ from datetime import timedelta
 from services.cassandra.model import pods
 from services.cassandra.model.commands import ReloadSeeds, StartJob
 from services.cassandra.model.intent import differences, intent_of
-from services.cassandra.planning import fences, gates, journal
+from services.cassandra.planning import diagnosis, fences, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Wait
 from services.cassandra.planning.operations import upgrade
@@ -122,7 +122,7 @@ def _is_idle(state: ClusterState, name: str, pod: Obj) -> bool:
         return False  # a timeout proves nothing, and a stream keeps a pod unready for hours
     # A pod at the gate is not given a permit while it is outdated, so it would wait for ever.
     at_gate = busy and state.ring.runs_no_jvm(name) and not _is_restoring(state)
-    return at_gate or awaits_address(pod) or gates.is_broken(state, pod)
+    return at_gate or awaits_address(pod) or diagnosis.is_broken(state, pod)
 
 
 def _is_restoring(state: ClusterState) -> bool:

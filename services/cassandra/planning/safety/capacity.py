@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from services.cassandra.model.ring import Keyspace
-from services.cassandra.planning import gates
+from services.cassandra.planning import diagnosis
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Stall, Wait
 from services.cassandra.planning.free_space import free_bytes
@@ -71,7 +71,7 @@ def _disk_refusal(state: ClusterState, pod: str) -> Wait | None:
     ]
     for recipient in recipients:
         if state.ring.view(recipient) is None:
-            return gates.trouble(state, recipient, Progress.MEMBERS_DOWN)
+            return diagnosis.trouble(state, recipient, Progress.MEMBERS_DOWN)
         if recipient in state.snapshot.unmeasured:
             return Wait(Progress.SHRINKING, f"Measuring the free space of {recipient}.")
         share, room = view.load_bytes // len(recipients), free_bytes(state, recipient)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from services.cassandra.model.members import Health
-from services.cassandra.planning import gates
+from services.cassandra.planning import diagnosis, gates
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Stall, Wait
 from services.cassandra.planning.layout import version_is_cleared
@@ -163,7 +163,7 @@ class _Disruption:
         refusal = None if self._is_over_ceiling(pod) else self._refusal(pod)
         if refusal is None:
             return gates.over_ceiling(state, others)
-        cause = gates.trouble_among(state, others, Progress.MEMBERS_DOWN)
+        cause = diagnosis.trouble_among(state, others, Progress.MEMBERS_DOWN)
         if not others:
             down = gates.described(state, sorted(self._availability.unmanaged_out))
             cause = Wait(Progress.MEMBERS_DOWN, f"Down, and in no pod of this cluster: {down}.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from services.cassandra.planning import gates, journal
+from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Wait
 from services.cassandra.planning.operations.replication import alter
@@ -28,7 +28,9 @@ def enter(state: ClusterState) -> Decision:
         return Decision(wait=wait)
     # Until a pod is at its gate, the spec can still be corrected freely.
     if not any(map(state.can_take_permit, state.wanted_pods)):
-        return Decision(wait=gates.trouble_among(state, state.wanted_pods, Progress.PROVISIONING))
+        return Decision(
+            wait=diagnosis.trouble_among(state, state.wanted_pods, Progress.PROVISIONING)
+        )
     cause = (
         f"ring {record.cluster_name!r} has datacenter {listed(sorted(record.foreign_datacenters))}"
     )

@@ -9,7 +9,7 @@ from services.cassandra.model.commands import SetOwnReplication, SetReplication
 from services.cassandra.model.members import token_owners
 from services.cassandra.model.ring import Keyspace, WorkType
 from services.cassandra.model.schema import quoted, text_literal
-from services.cassandra.planning import gates, journal
+from services.cassandra.planning import diagnosis, gates, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Wait, waiting
 from services.cassandra.planning.layout import with_datacenter
@@ -83,7 +83,7 @@ def begin_replicating(
     state: ClusterState, record: RingRecord, wanted: Replication, cause: str
 ) -> Decision:
     if state.down:  # Cassandra refuses the change unless every member is normal
-        return Decision(wait=gates.trouble_among(state, state.down, Progress.MEMBERS_DOWN))
+        return Decision(wait=diagnosis.trouble_among(state, state.down, Progress.MEMBERS_DOWN))
     if AUTH in wanted:
         wanted = {**wanted, AUTH: _in_every_datacenter(state, wanted[AUTH])}
     wanted = {name: own_part(state, replicas) for name, replicas in wanted.items()}

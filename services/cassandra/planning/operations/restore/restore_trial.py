@@ -2,7 +2,7 @@
 
 from services.cassandra.model.commands import ReloadSeeds, RunWork, StartCql
 from services.cassandra.model.ring import Work, WorkType
-from services.cassandra.planning import gates, journal
+from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Step, waiting
 from services.cassandra.planning.operations.restore.restore_sources import REFUSED_PAUSE
@@ -29,7 +29,7 @@ def await_ring(state: ClusterState, restore: Restore, way_out: str) -> Decision 
     """None once all members run, see each other, and agree on the schema."""
     ring = state.ring
     if late := not_started(state, restore):
-        trouble = gates.trouble_among(state, late, Progress.RESTORING)
+        trouble = diagnosis.trouble_among(state, late, Progress.RESTORING)
         doing = f"Starting {listed(late)} on backup {restore.asked.backup}."
         return waiting(trouble.reason, f"{doing} {trouble.message} {way_out}")
     views = {name: ring.trusted_views[name] for name in restore.sources}

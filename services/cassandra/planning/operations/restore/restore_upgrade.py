@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from services.cassandra.model import pods
 from services.cassandra.model.intent import intent_of
-from services.cassandra.planning import gates
+from services.cassandra.planning import diagnosis
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Step, waiting
 from services.cassandra.planning.layout import Rack
@@ -56,7 +56,7 @@ def renew_pods(state: ClusterState, restore: Restore, way_out: str) -> Decision 
         return waiting(Progress.RESTORING, doing, *deletions)
     coming = [name for name in state.down if _is_coming_back(state, name)]
     if coming or not present:
-        trouble = gates.trouble_among(state, coming or old, Progress.RESTORING)
+        trouble = diagnosis.trouble_among(state, coming or old, Progress.RESTORING)
         return waiting(trouble.reason, f"{doing} {trouble.message} {way_out}")
     # A member that stays down may be why the restore was asked for, so it must not block it.
     pod = present[-1]
@@ -81,5 +81,5 @@ def _is_coming_back(state: ClusterState, name: str) -> bool:
     # A pod that cannot start takes no part in a restore, so stopping another would gain nothing.
     if pod is None or is_deleting(pod) or not pods.has_ever_run(pod):
         return True
-    recent = state.now - pods.readiness_changed(pod) <= gates.PATIENCE
-    return recent and not gates.is_broken(state, pod)
+    recent = state.now - pods.readiness_changed(pod) <= diagnosis.PATIENCE
+    return recent and not diagnosis.is_broken(state, pod)

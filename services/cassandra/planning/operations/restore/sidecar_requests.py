@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from services.cassandra.model.commands import GiveOrder, Job
-from services.cassandra.planning import gates, journal
+from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Step, waiting
 from services.cassandra.planning.operations.restore import restore_sources
@@ -82,11 +82,12 @@ def awaiting(state: ClusterState, doing: str, asked: Round, way_out: str) -> Dec
     broken = [
         name
         for name in asked.left
-        if name in snapshot.lost_disks or ((pod := state.pod(name)) and gates.is_broken(state, pod))
+        if name in snapshot.lost_disks
+        or ((pod := state.pod(name)) and diagnosis.is_broken(state, pod))
     ]
     # A member whose Cassandra is broken can still be restored, as long as its sidecar answers.
     if broken and (asked.silence or asked.refusal or not asked.untried):
-        trouble = gates.trouble_among(state, broken, Progress.RESTORING)
+        trouble = diagnosis.trouble_among(state, broken, Progress.RESTORING)
         return waiting(trouble.reason, f"{doing}. {trouble.message} {way_out}", *asked.steps)
     problem = asked.refusal or asked.silence
     message = f"{doing}; {problem}. {way_out}" if problem else f"{doing}."

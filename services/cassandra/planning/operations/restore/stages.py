@@ -11,7 +11,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from services.cassandra.manifests import children as build
-from services.cassandra.planning import gates, journal, requests
+from services.cassandra.planning import diagnosis, journal, requests
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import (
     Decision,
@@ -206,7 +206,7 @@ def _open(state: ClusterState, operation: RestoreRing, restore: Restore) -> Deci
     if asked.left:
         return awaiting(state, f"Opening {listed(asked.left)} to clients", asked, _UNLOCK)
     if down := _down(state, restore):
-        trouble = gates.trouble_among(state, down, Progress.RESTORING)
+        trouble = diagnosis.trouble_among(state, down, Progress.RESTORING)
         message = f"Opening {listed(down)} to clients. {trouble.message} {_UNLOCK}"
         return waiting(trouble.reason, message, *restore_trial.open_ports(state, restore))
     serving = [name for name in restore.sources if name in state.up]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from services.cassandra.model import schema
 from services.cassandra.model.commands import Command, GiveOrder, Inspection
 from services.cassandra.model.table_commands import DescribeSchema, Description
-from services.cassandra.planning import gates, journal
+from services.cassandra.planning import diagnosis, gates, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Wait, waiting
 from services.cassandra.planning.operations.restore import matching, restore_sources
@@ -85,7 +85,7 @@ def begin(state: ClusterState, asked: Asked) -> Decision | Unusable:
 def whole_ring_wait(state: ClusterState) -> Wait | None:
     """A truncation, a stream and a change of schema each need every member."""
     if state.down:
-        trouble = gates.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
+        trouble = diagnosis.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
         return Wait(trouble.reason, f"Restoring tables needs every member. {trouble.message}")
     return gates.settled_ring(state)
 
