@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from services.cassandra.clients.statements import DEFAULT_SUPERUSER
-from services.cassandra.planning.operations.replication.alter import DEFAULT_ROLE_TOKEN
+from services.cassandra.planning.operations.replication.system_keyspaces import DEFAULT_ROLE_TOKEN
 from shared.api import kinds
 from shared.api.node import DATA_DIR
 from shared.api.objects import has_condition

@@ -6,7 +6,7 @@ from services.cassandra.planning.layout import with_datacenter
 from services.cassandra.planning.naming import named
 from services.cassandra.planning.operations import fence, secure, storage_format, upgrade
 from services.cassandra.planning.operations.replace import repair_after
-from services.cassandra.planning.operations.replication import alter
+from services.cassandra.planning.operations.replication import system_keyspaces
 from services.cassandra.planning.resources import commit_logs, encryption, volume_growth
 from services.cassandra.planning.safety.validation import highest_version
 from services.cassandra.planning.shared_ring import membership, turns
@@ -33,7 +33,7 @@ def updated_record(state: ClusterState) -> RingRecord:
         _datacenters,
         _jobs,
         _racks,
-        alter.auth_reads,
+        system_keyspaces.auth_reads,
         encryption.updated_record,
         storage_format.updated_record,
         snapshot_expiry.updated_record,

@@ -8,6 +8,8 @@ from services.cassandra.planning.decision import Progress, Stall, Wait
 from shared.api.phrases import listed
 from shared.workloads.exposed import gossip_address
 
+READING_KEYSPACES = Wait(Progress.CHECKING_CQL, "Waiting to read the keyspaces over CQL.")
+
 
 def disruption(state: ClusterState, excusing: Iterable[str] = ()) -> Wait | None:
     """Closed while the members that are down use up maxPodUnavailable."""

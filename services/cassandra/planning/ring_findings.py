@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from services.cassandra.config.schemas import CHECKED_PATCH
+from services.cassandra.model.replication import user_keyspaces
 from services.cassandra.model.ring import Keyspace
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.free_space import free_bytes
-from services.cassandra.planning.operations.replication.alter import user_keyspaces
 from shared.api.checkup import Check, Checkup, Finding, Unchecked
 from shared.api.conditions import read_status
 from shared.api.phrases import listed

@@ -18,7 +18,11 @@ from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Rest, Wait, most_urgent
 from services.cassandra.planning.layout import ordinal_of
 from services.cassandra.planning.operations import maintenance, secure, stop
-from services.cassandra.planning.operations.replication import alter, datacenters, keyspace_changes
+from services.cassandra.planning.operations.replication import (
+    datacenters,
+    keyspace_changes,
+    system_keyspaces,
+)
 from services.cassandra.planning.outside_addresses import shortfall as address_shortfall
 from services.cassandra.planning.outside_addresses import warnings as address_warnings
 from services.cassandra.planning.resources import claim_safety, encryption, volumes
@@ -127,7 +131,7 @@ def _ring_shortfalls(state: ClusterState) -> Iterator[Wait | None]:
     yield gates.unsettled(state, excusing_foreign=True)
     yield secure.login_problem(state)
     yield lock_table.shortfall(state)
-    yield alter.system_shortfall(state)
+    yield system_keyspaces.system_shortfall(state)
     yield datacenters.shortfall(state)
 
 

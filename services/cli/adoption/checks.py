@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from services.cassandra.config.schemas import JAVA_OF
 from services.cassandra.config.yaml_keys import release_line
+from services.cassandra.model.replication import AUTH, replicas_of, statement, user_keyspaces
 from services.cassandra.model.ring import Keyspace
 from services.cassandra.planning.absences import DEFAULT_HINT_WINDOW
-from services.cassandra.planning.operations.replication import alter
+from services.cassandra.planning.operations.replication import system_keyspaces
 from services.cli.adoption import settings
 from services.cli.adoption.old_ring import Node, OldRing, pod_names
 from shared.api.adoption import MOST_MEMBERS
@@ -94,22 +95,22 @@ def _of_member(node: Node, nodes: Sequence[Node]) -> Iterator[str]:
 
 def _of_system_auth(node: Node, sizes: Mapping[str, int]) -> Iterator[str]:
     """Logins must outlast each move, and a read of all its replicas shows who is up."""
-    keyspace = node.survey.keyspaces[alter.AUTH]
+    keyspace = node.survey.keyspaces[AUTH]
     has = {name: _replicas(keyspace, name) for name in sizes}
-    most = {name: min(alter.SYSTEM_REPLICAS, size) for name, size in sizes.items()}
+    most = {name: min(system_keyspaces.SYSTEM_REPLICAS, size) for name, size in sizes.items()}
     least = most if node.survey.asks_password else dict.fromkeys(sizes, 1)
     is_placed = keyspace.strategy == BY_DATACENTER
     fits = all(least[name] <= has[name] <= sizes[name] for name in sizes)
-    strays = alter.replicas_of(node.survey.keyspaces, alter.AUTH).keys() - sizes.keys()
+    strays = replicas_of(node.survey.keyspaces, AUTH).keys() - sizes.keys()
     if fits and not strays and (is_placed or not node.survey.asks_password):
         return
     # With two new replicas at once, a quorum could miss the one that has the passwords.
     step = {name: min(has[name] + 1, most[name]) for name in sizes}
     again = " Repeat with one replica more, up to three." if step != most else ""
     yield (
-        f"{alter.AUTH} must have three replicas in each datacenter, or as many as that has "
-        f"members, so that logins work while one moves. Run: {alter.statement(alter.AUTH, step)} "
-        f"Then run `nodetool repair --full {alter.AUTH}` on every node.{again}"
+        f"{AUTH} must have three replicas in each datacenter, or as many as that has "
+        f"members, so that logins work while one moves. Run: {statement(AUTH, step)} "
+        f"Then run `nodetool repair --full {AUTH}` on every node.{again}"
     )
 
 
@@ -121,7 +122,7 @@ def of_volume(claim_name: str, claim: Obj | None, volume: Obj | None) -> Iterato
 
 
 def notes(nodes: Sequence[Node]) -> Iterator[str]:
-    keyspaces = alter.user_keyspaces(nodes[0].survey.keyspaces)
+    keyspaces = user_keyspaces(nodes[0].survey.keyspaces)
     for datacenter, size in sorted(Counter(each.place[0] for each in nodes).items()):
         counts = {name: min(size, _replicas(each, datacenter)) for name, each in keyspaces.items()}
         if few := [name for name, count in counts.items() if 0 < count < 3]:
@@ -133,7 +134,7 @@ def notes(nodes: Sequence[Node]) -> Iterator[str]:
 
 def least_grace(node: Node) -> int | None:
     """A table whose gc_grace_seconds is within the hint window does not rely on it."""
-    keyspaces = alter.user_keyspaces(node.survey.keyspaces).values()
+    keyspaces = user_keyspaces(node.survey.keyspaces).values()
     graces = (grace for each in keyspaces for grace in each.tables.values())
     return min(
         (each for each in graces if each > DEFAULT_HINT_WINDOW.total_seconds()), default=None

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from services.cassandra.model.commands import RunWork, StartJob
+from services.cassandra.model.replication import user_keyspaces
 from services.cassandra.model.ring import Work, WorkType
 from services.cassandra.model.ring_state import LEAVING_MODES
-from services.cassandra.planning import diagnosis, journal
+from services.cassandra.planning import diagnosis, gates, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import (
     Decision,
@@ -19,7 +20,11 @@ from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.layout import ordinal_of, with_datacenter
 from services.cassandra.planning.operations import permits
 from services.cassandra.planning.operations.removal import discard_pod
-from services.cassandra.planning.operations.replication import alter, keyspace_changes
+from services.cassandra.planning.operations.replication import (
+    alter,
+    keyspace_changes,
+    system_keyspaces,
+)
 from services.cassandra.planning.procedure import (
     OWNERSHIP,
     Offer,
@@ -162,7 +167,7 @@ def _begin(state: ClusterState, pod: str) -> Decision:
         return waiting(Progress.MAINTAINING, f"Cleaning up {datacenter} before it shrinks.")
     remaining = len(state.members_in(datacenter)) - 1
     cause = f"rack {rack.place.rack} of {datacenter} shrinks to {rack.wanted}"
-    if lowered := alter.lowered_for(state, datacenter, remaining):
+    if lowered := system_keyspaces.lowered_for(state, datacenter, remaining):
         return alter.begin_replicating(state, record, lowered, cause)
     return _journalled(state, pod, cause)
 
@@ -209,7 +214,7 @@ def _drive(state: ClusterState, operation: Decommission, pod: str, closed: Wait 
             or keyspace_changes.crowding(state, rack.datacenter)
             or closed
         )
-        if refusal == alter.READING_KEYSPACES:
+        if refusal == gates.READING_KEYSPACES:
             return Decision(wait=wait)
         if state.snapshot.refusal and not (job and (job.running or job.outcome_unknown)):
             # The accepted spec asks for this shrink, but the refused one may have taken it back.
@@ -236,7 +241,7 @@ def _holds_users_rows(state: ClusterState, datacenter: str) -> bool:
     keyspaces = state.snapshot.cql.keyspaces
     return keyspaces is None or any(
         each.replicas.get(datacenter) or each.replicas.get("replication_factor")
-        for each in alter.user_keyspaces(keyspaces).values()
+        for each in user_keyspaces(keyspaces).values()
     )
 
 

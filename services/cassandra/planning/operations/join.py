@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from services.cassandra.model.replication import user_keyspaces
 from services.cassandra.model.ring import WorkType
-from services.cassandra.planning import diagnosis, journal
+from services.cassandra.planning import diagnosis, gates, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Step, Wait
 from services.cassandra.planning.journal import Outcome
@@ -21,7 +22,7 @@ from services.cassandra.planning.operations.permits import (
     retry_failed_stream,
     terms,
 )
-from services.cassandra.planning.operations.replication import alter, join_replication
+from services.cassandra.planning.operations.replication import join_replication
 from services.cassandra.planning.procedure import (
     OWNERSHIP,
     Offer,
@@ -83,8 +84,8 @@ def _simple_strategy(state: ClusterState, datacenter: str) -> Wait | None:
     if state.members_in(datacenter):
         return None
     if (keyspaces := state.snapshot.cql.keyspaces) is None:
-        return alter.READING_KEYSPACES
-    users = alter.user_keyspaces(keyspaces)
+        return gates.READING_KEYSPACES
+    users = user_keyspaces(keyspaces)
     if simple := [name for name, each in users.items() if each.strategy == SIMPLE]:
         return Wait(
             Stall.SIMPLE_STRATEGY,

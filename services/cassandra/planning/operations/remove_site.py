@@ -11,6 +11,7 @@ from functools import partial
 
 from services.cassandra.model import pods
 from services.cassandra.model.commands import ChangeLock, RemoveHost, SetOwnReplication
+from services.cassandra.model.replication import AUTH, SYSTEM_KEYSPACES, replicas_of, user_keyspaces
 from services.cassandra.model.ring import WorkType
 from services.cassandra.model.ring_lock import Release, RingLock, site_of
 from services.cassandra.planning import diagnosis, gates, journal, requests
@@ -18,7 +19,6 @@ from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Wait, waiting
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.operations.remove_node import coordinators
-from services.cassandra.planning.operations.replication import alter
 from services.cassandra.planning.procedure import (
     Offer,
     Procedure,
@@ -58,7 +58,7 @@ def refusal(state: ClusterState, datacenters: Collection[str]) -> str | None:
     if ours := sorted(record.datacenters.keys() & datacenters):
         command = f"ringkeeper task removenode {state.cluster} --datacenter {ours[0]}"
         return f"Datacenter {ours[0]} is this cluster's own. If it is lost, run `{command}`."
-    named = {each for name in keyspaces for each in alter.replicas_of(keyspaces, name)}
+    named = {each for name in keyspaces for each in replicas_of(keyspaces, name)}
     named.update(job.source_datacenter or "" for job in _rebuilds_from(state, datacenters))
     if unknown := sorted(set(datacenters) - record.foreign_datacenters - named):
         others = listed(sorted(record.foreign_datacenters)) or "none"
@@ -164,7 +164,7 @@ def _blindness(state: ClusterState) -> Wait | None:
     if state.ring.unknown_hosts:  # they may be live members of those very datacenters
         return gates.unsettled(state)
     if state.cql_contact is None or state.snapshot.cql.keyspaces is None:
-        return alter.READING_KEYSPACES
+        return gates.READING_KEYSPACES
     return None if coordinators(state) else _NO_COORDINATOR
 
 
@@ -212,7 +212,7 @@ def _leave_keyspaces(state: ClusterState, operation: RemoveSite) -> Decision | N
     has_hosts = bool(hosts_in(state, operation.datacenters))
     wanted = _without(state, operation.datacenters)
     if has_hosts:
-        wanted.pop(alter.AUTH, None)
+        wanted.pop(AUTH, None)
     name = journal.job_name("leave-first" if has_hosts else "leave-last", operation)
     call = state.snapshot.jobs.get(name)
     if call and not call.running and call.error and has_hosts:
@@ -234,9 +234,9 @@ def _without(state: ClusterState, lost: Collection[str]) -> Replication:
     ours = [each for each in state.record.datacenters if state.members_in(each)]
     return {
         name: {each: replicas[each] for each in ours if each in replicas}
-        for name in (*alter.user_keyspaces(keyspaces), LOCK_KEYSPACE, *alter.SYSTEM_KEYSPACES)
+        for name in (*user_keyspaces(keyspaces), LOCK_KEYSPACE, *SYSTEM_KEYSPACES)
         if name not in only
-        and not (replicas := alter.replicas_of(keyspaces, name)).keys().isdisjoint(lost)
+        and not (replicas := replicas_of(keyspaces, name)).keys().isdisjoint(lost)
     }
 
 
@@ -244,7 +244,7 @@ def _only_in(state: ClusterState, lost: Collection[str]) -> list[str]:
     keyspaces, record = state.snapshot.cql.keyspaces or {}, state.record
     ours = filter(state.members_in, record.datacenters)
     surviving = record.foreign_datacenters.union(ours).difference(lost)
-    held = {name: alter.replicas_of(keyspaces, name).keys() for name in sorted(keyspaces)}
+    held = {name: replicas_of(keyspaces, name).keys() for name in sorted(keyspaces)}
     return [n for n, each in held.items() if each.isdisjoint(surviving) and each & set(lost)]
 
 
@@ -340,7 +340,7 @@ def _finish(state: ClusterState, operation: RemoveSite, job: MaintenanceJob) -> 
 
 def _held_elsewhere(state: ClusterState) -> list[str]:
     keyspaces = state.snapshot.cql.keyspaces or {}
-    held = {name: alter.replicas_of(keyspaces, name) for name in alter.user_keyspaces(keyspaces)}
+    held = {name: replicas_of(keyspaces, name) for name in user_keyspaces(keyspaces)}
     return [
         n for n, each in held.items() if each and state.record.datacenters.keys().isdisjoint(each)
     ]

@@ -15,7 +15,7 @@ from services.cassandra.planning import diagnosis, gates, journal
 from services.cassandra.planning.cluster_state import RETRY, ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Wait, waiting
 from services.cassandra.planning.layout import with_datacenter
-from services.cassandra.planning.operations.replication import alter
+from services.cassandra.planning.operations.replication import system_keyspaces
 from services.cassandra.planning.operations.restore import restore_requests
 from services.cassandra.planning.resources import login_secrets
 from shared.api.phrases import listed
@@ -49,7 +49,7 @@ def secure(state: ClusterState) -> Decision | None:
         return Decision(wait=wait)
     if state.snapshot.cql.keyspaces is None or state.cql_contact is None:
         return waiting(Progress.SECURING, "Waiting for Cassandra to accept its first login.")
-    if decision := alter.replicate_new_ring(state) or _first_roles(state):
+    if decision := system_keyspaces.replicate_new_ring(state) or _first_roles(state):
         return decision
     if decision := restore_requests.begin_from_spec(state):
         return decision

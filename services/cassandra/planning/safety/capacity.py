@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from services.cassandra.model.replication import user_keyspaces
 from services.cassandra.model.ring import Keyspace
-from services.cassandra.planning import diagnosis
+from services.cassandra.planning import diagnosis, gates
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Stall, Wait
 from services.cassandra.planning.free_space import free_bytes
-from services.cassandra.planning.operations.replication import alter
 from services.cassandra.planning.operations.replication.keyspace_targets import as_planned
 from shared.api.placement import BY_DATACENTER
 from shared.api.quantity import MIB
@@ -16,7 +16,7 @@ from shared.api.quantity import MIB
 def refusal(state: ClusterState, pod: str) -> Wait | None:
     keyspaces = state.snapshot.cql.keyspaces
     if keyspaces is None:
-        return alter.READING_KEYSPACES
+        return gates.READING_KEYSPACES
     datacenter = state.rack_of(pod).datacenter
     return _replica_refusal(state, datacenter, keyspaces) or _disk_refusal(state, pod)
 
@@ -42,7 +42,7 @@ def _replica_refusal(
     """Judged by the final size, so that a shrink which cannot finish does not start."""
     size = state.wanted_in(datacenter)
     total = min(sum(rack.wanted for rack in state.racks), len(state.record.local_members) - 1)
-    for name, keyspace in alter.user_keyspaces(as_planned(state, keyspaces)).items():
+    for name, keyspace in user_keyspaces(as_planned(state, keyspaces)).items():
         by_datacenter = keyspace.strategy == BY_DATACENTER
         replicas = keyspace.replicas.get(datacenter if by_datacenter else "replication_factor", 0)
         if by_datacenter and replicas and not size:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Wait
-from services.cassandra.planning.operations.replication import alter
+from services.cassandra.planning.operations.replication import system_keyspaces
 from services.cassandra.planning.operations.replication.datacenters import rebuild_problem
 from services.cassandra.planning.resources import encryption
 from services.cassandra.planning.shared_ring import preflight
@@ -92,7 +92,7 @@ def updated_record(state: ClusterState) -> RingRecord:
     # A record that was rebuilt lists none of them until they have been read.
     are_gone = not members and state.ring.is_accounted_for
     # No role can be written while system_auth names a datacenter that has left.
-    if state.spec.join or not are_gone or alter.system_shortfall(state):
+    if state.spec.join or not are_gone or system_keyspaces.system_shortfall(state):
         return record.copy_with(joined=record.joined.copy_with(members=members))
     record = record.copy_with(joined=record.joined.copy_with(members={}, ended=state.now))
     return journal.note(

@@ -5,11 +5,17 @@ from collections.abc import Iterator, Mapping
 from ipaddress import ip_address
 
 from services.cassandra.config.yaml_keys import release_line
+from services.cassandra.model.replication import (
+    AUTH,
+    SYSTEM_KEYSPACES,
+    alter_statement,
+    replicas_of,
+    user_keyspaces,
+)
 from services.cassandra.model.ring import Keyspace
 from services.cassandra.model.survey import NoSurvey, Peer, Survey
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Stall, Wait
-from services.cassandra.planning.operations.replication import alter
 from services.cassandra.planning.resources.login_secrets import superuser_name
 from services.cassandra.planning.safety.exposure import internode_conflicts
 from services.cassandra.planning.safety.one_way_settings import MODE, ORDERS, value_in
@@ -168,24 +174,24 @@ def _keyspace_problems(
 ) -> Iterator[Wait]:
     """Ringkeeper edits only its own entries, and these strategies have none by datacenter."""
     placed = (BY_DATACENTER, "LocalStrategy")
-    names = (*alter.SYSTEM_KEYSPACES, *alter.user_keyspaces(keyspaces))
+    names = (*SYSTEM_KEYSPACES, *user_keyspaces(keyspaces))
     if wrong := [n for n in names if n in keyspaces and keyspaces[n].strategy not in placed]:
         strategies = listed(sorted({keyspaces[name].strategy for name in wrong}))
         fixes = " ".join(_conversion(name, keyspaces[name], sizes) for name in wrong[:_SPELT_OUT])
-        logins = ", and logins would fail with them" if alter.AUTH in wrong else ""
+        logins = ", and logins would fail with them" if AUTH in wrong else ""
         yield Wait(
             Stall.SIMPLE_STRATEGY,
             f"Keyspace {listed(wrong, _SPELT_OUT)} uses {strategies}, so replicas would move to "
             f"the new datacenter{logins}. On that ring run: {fixes} Then run `nodetool repair "
             "--full KEYSPACE` for each, on every node.",
         )
-    auth = alter.replicas_of(keyspaces, alter.AUTH)
+    auth = replicas_of(keyspaces, AUTH)
     if lacking := sorted(sizes.keys() - auth.keys()):
         whole = {name: auth.get(name, 1) for name in sizes}
         yield _refused(
-            f"{alter.AUTH} has no replica in {listed(lacking)}, so Cassandra would refuse to add "
-            f"this cluster to it. On that ring run: {alter.statement(alter.AUTH, whole)} Then run "
-            f"`nodetool repair --full {alter.AUTH}` on every node."
+            f"{AUTH} has no replica in {listed(lacking)}, so Cassandra would refuse to add "
+            f"this cluster to it. On that ring run: {alter_statement(AUTH, whole)} Then run "
+            f"`nodetool repair --full {AUTH}` on every node."
         )
 
 
@@ -210,7 +216,7 @@ def _conversion(name: str, keyspace: Keyspace, sizes: Mapping[str, int]) -> str:
     factor = (
         keyspace.replicas.get(FACTOR, 1) if keyspace.strategy == SIMPLE else max(sizes.values())
     )
-    return alter.statement(name, {each: min(factor, size) for each, size in sizes.items()})
+    return alter_statement(name, {each: min(factor, size) for each, size in sizes.items()})
 
 
 def _other_release(state: ClusterState, node: str, release: str) -> Wait:

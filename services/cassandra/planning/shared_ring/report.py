@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from services.cassandra.model.members import Health
+from services.cassandra.model.replication import replicas_of, user_keyspaces
 from services.cassandra.model.ring_lock import RingLock, site_of
 from services.cassandra.model.survey import NoSurvey
 from services.cassandra.planning import gates
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Wait
-from services.cassandra.planning.operations.replication import alter
 from services.cassandra.planning.operations.replication.datacenters import on_their_way
 from services.cassandra.planning.shared_ring import preflight, turns
 from shared.api.join import ForeignMemberStatus
@@ -86,9 +86,8 @@ def warnings(state: ClusterState) -> Iterator[Concern]:
     yield from _other_counts(state)
     if elsewhere := [
         name
-        for name in alter.user_keyspaces(keyspaces)
-        if name not in coming
-        and record.datacenters.keys().isdisjoint(alter.replicas_of(keyspaces, name))
+        for name in user_keyspaces(keyspaces)
+        if name not in coming and record.datacenters.keys().isdisjoint(replicas_of(keyspaces, name))
     ]:
         yield Concern(
             reason="KeyspacesElsewhere",
@@ -104,7 +103,7 @@ def _other_counts(state: ClusterState) -> Iterator[Concern]:
         f"{name} has {has} in {each.name}, not {count}"
         for each in (state.spec.datacenters if state.record.foreign_members else ())
         for name, count in sorted(each.rebuild.keyspaces.items())
-        if (has := alter.replicas_of(keyspaces, name).get(each.name, count)) != count
+        if (has := replicas_of(keyspaces, name).get(each.name, count)) != count
     ]:
         yield Concern(
             reason="ReplicasDiffer",

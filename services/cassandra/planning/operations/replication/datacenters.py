@@ -3,13 +3,23 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 
+from services.cassandra.model.replication import (
+    AUTH,
+    SYSTEM_KEYSPACES,
+    alter_statement,
+    replicas_of,
+    user_keyspaces,
+)
 from services.cassandra.model.ring import Keyspace, WorkType
-from services.cassandra.planning import journal
+from services.cassandra.planning import gates, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Wait, waiting
 from services.cassandra.planning.layout import with_datacenter
-from services.cassandra.planning.operations.replication import alter, keyspace_changes
-from services.cassandra.planning.operations.replication.alter import replicas_of
+from services.cassandra.planning.operations.replication import (
+    alter,
+    keyspace_changes,
+    system_keyspaces,
+)
 from services.cassandra.planning.operations.replication.keyspace_targets import (
     managed_keyspaces,
     serves,
@@ -69,17 +79,17 @@ def rebuild_problem(
         return Wait(Stall.INVALID_SPEC, f"{field}: datacenter {source} serves no data to stream.")
     if state.record.shares_ring:  # its datacenters may well hold different keyspaces
         source = _source(state, name)
-        lacking = [k for k in alter.SYSTEM_KEYSPACES if source not in replicas_of(keyspaces, k)]
+        lacking = [k for k in SYSTEM_KEYSPACES if source not in replicas_of(keyspaces, k)]
         if source and lacking and not serves(state, name):
             whole = {**replicas_of(keyspaces, lacking[0]), source: 1}
             return Wait(
                 Stall.JOIN_REFUSED,
                 f"{name} is to stream from {source}, which has no replica of {lacking[0]}. On that "
-                f"ring run: {alter.statement(lacking[0], whole)}",
+                f"ring run: {alter_statement(lacking[0], whole)}",
             )
     for keyspace, count in (_asked_later(state, name) or wanted.rebuild.keyspaces).items():
         replicas = replicas_of(keyspaces, keyspace)
-        if not replicas or keyspace not in alter.user_keyspaces(keyspaces):
+        if not replicas or keyspace not in user_keyspaces(keyspaces):
             problem = f"there is no user keyspace {keyspace!r} with {BY_DATACENTER}"
         elif source and source not in replicas:
             problem = f"keyspace {keyspace!r} has no replica in {source}"
@@ -97,7 +107,7 @@ def _replicate_and_rebuild(state: ClusterState, name: str, granted: Footprint) -
     keyspaces, wanted = state.snapshot.cql.keyspaces, state.spec.datacenter(name)
     assert wanted is not None
     if keyspaces is None:
-        return Decision(wait=alter.READING_KEYSPACES)
+        return Decision(wait=gates.READING_KEYSPACES)
     if problem := rebuild_problem(state, name, keyspaces):
         return waiting(problem.reason, problem.message)
     cause = f"datacenter {name} is new"
@@ -182,7 +192,7 @@ def _serve(state: ClusterState, name: str) -> Offer:
     if any(job.required and job.datacenter == name for job in record.maintenance):
         return None
     if state.snapshot.cql.keyspaces is None:
-        return Decision(wait=alter.READING_KEYSPACES)
+        return Decision(wait=gates.READING_KEYSPACES)
     # What was rebuilt is not what is wanted if the spec moved on or the change was abandoned.
     if alter.unmet(state, _wanted(state, name)):
         return Decision(with_datacenter(record, name, state=DatacenterState.JOINING))
@@ -211,13 +221,13 @@ def _counts(state: ClusterState, name: str) -> dict[str, int]:
         if name in each.final and name not in each.current:
             # No more than it has already, or the empty ones alone could make up a QUORUM.
             counts[each.name] = min(each.final[name], members, sum(each.whole.values()))
-    system = min(alter.SYSTEM_REPLICAS, members)
-    counts |= dict.fromkeys(alter.SYSTEM_KEYSPACES, system)
+    system = min(system_keyspaces.SYSTEM_REPLICAS, members)
+    counts |= dict.fromkeys(SYSTEM_KEYSPACES, system)
     if state.record.shares_ring:
         # A member that finds no role at QUORUM creates the default superuser, for the whole ring.
-        auth = replicas_of(state.snapshot.cql.keyspaces or {}, alter.AUTH)
+        auth = replicas_of(state.snapshot.cql.keyspaces or {}, AUTH)
         elsewhere = sum(count for each, count in auth.items() if each != name)
-        counts[alter.AUTH] = min(system, max(elsewhere, 1))
+        counts[AUTH] = min(system, max(elsewhere, 1))
     return counts
 
 

@@ -5,19 +5,16 @@ streams the whole keyspace before it answers a read. Until then requests at ALL 
 member so do quorums. So the rise comes at the last moment, and is taken back if no join follows.
 """
 
+from services.cassandra.model.replication import SYSTEM_KEYSPACES, replicas_of
 from services.cassandra.planning import gates
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision
 from services.cassandra.planning.operations.replication import alter, keyspace_changes
-from services.cassandra.planning.operations.replication.alter import (
-    SYSTEM_KEYSPACES,
-    SYSTEM_REPLICAS,
-    replicas_of,
-)
 from services.cassandra.planning.operations.replication.keyspace_targets import (
     managed_keyspaces,
     serves,
 )
+from services.cassandra.planning.operations.replication.system_keyspaces import SYSTEM_REPLICAS
 from services.cassandra.planning.procedure import Offer
 from shared.api.operations import Replication
 from shared.api.phrases import listed
@@ -30,7 +27,7 @@ def prepare(state: ClusterState, datacenter: str) -> Offer:
         return None
     if keyspaces is None:
         unsure = members < _highest_factor(state, datacenter)
-        return Decision(wait=alter.READING_KEYSPACES) if unsure else None
+        return Decision(wait=gates.READING_KEYSPACES) if unsure else None
     if decision := keyspace_changes.catch_up(state, datacenter):
         return decision
     current = {name: replicas_of(keyspaces, name) for name in _rising(state, datacenter)}

@@ -9,6 +9,7 @@ follows the last.
 from collections.abc import Iterator, Mapping
 
 from services.cassandra.model import pods
+from services.cassandra.model.replication import replicas_of
 from services.cassandra.model.ring import WorkType
 from services.cassandra.planning import journal
 from services.cassandra.planning.cluster_state import ClusterState
@@ -161,7 +162,7 @@ def _raise(state: ClusterState, wanted: dict[str, Replicas]) -> Decision:
     record, keyspaces = state.record, state.snapshot.cql.keyspaces or {}
     for name, replicas in wanted.items():
         repair = alter.full_repair(state, name, replicas, _cause(name, replicas))
-        before = alter.own_part(state, alter.replicas_of(keyspaces, name))
+        before = alter.own_part(state, replicas_of(keyspaces, name))
         record = journal.add_job(record, repair.copy_with(replicas_before=before))
     return _begin(state, record, wanted)
 
@@ -188,7 +189,7 @@ def _undo_rises(state: ClusterState, managed: list[Managed]) -> Offer:
 
 def _lower(state: ClusterState, wanted: dict[str, Replicas]) -> Decision:
     record, keyspaces = state.record, state.snapshot.cql.keyspaces or {}
-    before = {name: alter.replicas_of(keyspaces, name) for name in wanted}
+    before = {name: replicas_of(keyspaces, name) for name in wanted}
     marked = {job.keyspaces[0] for job in record.maintenance if job.action == LOWER}
     for name in sorted(wanted.keys() - marked):
         # A datacenter that never served clients has no row that the others lack.
@@ -253,7 +254,7 @@ def _may_have_missed_writes(state: ClusterState, mark: MaintenanceJob) -> bool:
     (name,) = mark.keyspaces
     if pending_repair(state.record, name):
         return False
-    holding = alter.replicas_of(state.snapshot.cql.keyspaces or {}, name)
+    holding = replicas_of(state.snapshot.cql.keyspaces or {}, name)
     return any(
         member not in state.ring.up
         or pods.readiness_changed(state.snapshot.pods[member]) > mark.since
@@ -269,7 +270,7 @@ def _has_served(state: ClusterState, datacenter: str) -> bool:
 
 def _cleanups_before(state: ClusterState, keyspace: str, wanted: Replicas) -> list[MaintenanceJob]:
     """The cleanups that are pending of this keyspace, or of all, where it is to gain a replica."""
-    current = alter.replicas_of(state.snapshot.cql.keyspaces or {}, keyspace)
+    current = replicas_of(state.snapshot.cql.keyspaces or {}, keyspace)
     return [
         job
         for job in state.record.maintenance

@@ -4,13 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from services.cassandra.model.replication import SYSTEM_KEYSPACES, replicas_of
 from services.cassandra.model.ring import Keyspace
 from services.cassandra.planning.cluster_state import ClusterState
-from services.cassandra.planning.operations.replication.alter import (
-    SYSTEM_KEYSPACES,
-    own_part,
-    replicas_of,
-)
+from services.cassandra.planning.operations.replication.alter import own_part
 from shared.api import data
 from shared.api.merging import is_ours
 from shared.api.objects import Obj

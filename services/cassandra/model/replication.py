@@ -1,0 +1,34 @@
+"""Which keyspaces are Cassandra's own, and how many replicas a keyspace has in each datacenter."""
+
+from collections.abc import Mapping
+
+from services.cassandra.model.ring import Keyspace
+from services.cassandra.model.schema import quoted, text_literal
+from shared.api.placement import BY_DATACENTER
+from shared.api.site import LOCK_KEYSPACE
+
+AUTH = "system_auth"
+# system_auth is last: once it has empty replicas, a new login may fail until the repair.
+SYSTEM_KEYSPACES = ("system_distributed", "system_traces", AUTH)
+
+
+def replicas_of(keyspaces: Mapping[str, Keyspace], name: str) -> dict[str, int]:
+    keyspace = keyspaces.get(name)
+    if keyspace is None or keyspace.strategy != BY_DATACENTER:
+        return {}
+    return {datacenter: count for datacenter, count in keyspace.replicas.items() if count}
+
+
+def user_keyspaces(keyspaces: Mapping[str, Keyspace]) -> dict[str, Keyspace]:
+    return {
+        name: keyspace
+        for name, keyspace in sorted(keyspaces.items())
+        if name not in (*SYSTEM_KEYSPACES, LOCK_KEYSPACE) and keyspace.strategy != "LocalStrategy"
+    }
+
+
+def alter_statement(keyspace: str, replicas: Mapping[str, int]) -> str:
+    """For a user to run."""
+    name = keyspace if keyspace in SYSTEM_KEYSPACES else quoted(keyspace)
+    factors = ", ".join(f"{text_literal(each)}: {n}" for each, n in sorted(replicas.items()))
+    return f"ALTER KEYSPACE {name} WITH replication = {{'class': '{BY_DATACENTER}', {factors}}};"
