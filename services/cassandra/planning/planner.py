@@ -16,6 +16,7 @@ from services.cassandra.planning import (
     accepted_spec,
     bookkeeping,
     initialize,
+    readiness,
     status,
     tasks,
 )
@@ -126,7 +127,7 @@ def _manage(state: ClusterState, spec: K8ssandraSpec, stored: Obj) -> Plan[Start
     if refused or (decision.wait and decision.wait.reason is Progress.APPLYING):
         wait = decision.wait
     else:
-        wait = most_urgent((objects.refusal, status.unreadiness(after, decision.wait)))
+        wait = most_urgent((objects.refusal, readiness.unreadiness(after, decision.wait)))
     report = status.report(after, _refusal(state) or wait, decision.wait)
     warnings = (*report.warnings, *volume_growth.warnings(after), *objects.overridden)
     report = report.copy_with(warnings=warnings)
@@ -181,7 +182,7 @@ def _refusal(state: ClusterState) -> Wait | None:
 
 def _paused_shortfall(state: ClusterState) -> Wait | None:
     spec = K8ssandraSpec(cassandra=state.spec)
-    wait = status.unreadiness(state, None)
+    wait = readiness.unreadiness(state, None)
     if wait:
         return Wait(Rest.PAUSED, f"{_PAUSED.message} {wait.message}")
     pending = _decide(state, spec)[0].wait

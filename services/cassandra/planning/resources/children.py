@@ -7,8 +7,12 @@ from services.cassandra.planning import absences, fences
 from services.cassandra.planning.adoption import places
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Step
-from services.cassandra.planning.operations.restore import stages
-from services.cassandra.planning.resources import budgets, credentials, encryption, member_services
+from services.cassandra.planning.resources import (
+    budgets,
+    credentials,
+    member_services,
+    tls_secrets,
+)
 from shared.api import kinds, names, node
 from shared.api.merging import converge
 from shared.api.objects import is_deleting, name_of
@@ -25,8 +29,8 @@ def child_steps(state: ClusterState) -> tuple[Step, ...]:
     return (
         *budgets.budget_steps(state),
         *credentials.secret_steps(state),
-        *encryption.secret_steps(state),
-        *stages.key_steps(state),
+        *tls_secrets.secret_steps(state),
+        *credentials.sidecar_key_steps(state),
         *converge(
             kinds.SERVICE, gossip, snapshot.services.get(names.gossip_name(cluster)), snapshot.owner
         ),

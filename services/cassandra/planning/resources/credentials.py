@@ -2,9 +2,13 @@
 
 from services.cassandra.manifests import children as build
 from services.cassandra.planning.cluster_state import ClusterState
-from services.cassandra.planning.decision import Stall, Step, Wait
+from services.cassandra.planning.decision import (
+    Stall,
+    Step,
+    Wait,
+)
 from services.cassandra.planning.resources import login_secrets
-from shared.api import kinds, names
+from shared.api import kinds, names, sidecar
 from shared.api.merging import is_ours
 from shared.api.record import Phase
 from shared.api.steps import Create, Ownership, Patch
@@ -61,3 +65,14 @@ def secret_steps(state: ClusterState) -> list[Step]:
         elif not is_ours(current, state.snapshot.owner):
             steps.append(Patch(kinds.SECRET, current, {}, Ownership.RETAINED))
     return steps
+
+
+def sidecar_key_steps(state: ClusterState) -> tuple[Step, ...]:
+    """The sidecars' key. Nothing is lost with it, so a missing one is simply made again."""
+    snapshot, name = state.snapshot, sidecar.key_name(state.cluster)
+    if current := snapshot.secrets.get(name):
+        return () if is_ours(current, snapshot.owner) else (Patch(kinds.SECRET, current, {}),)
+    if not any(rack.intent.medusa for rack in state.racks):
+        return ()
+    values = {sidecar.KEY_FIELD: snapshot.fresh_sidecar_key.encode()}
+    return (Create(kinds.SECRET, build.secret(name, state.cluster, values)),)

@@ -1,21 +1,18 @@
-"""Turning TLS on and off, one stage to a roll, and storing the certificates that were issued."""
+"""Turning TLS on and off, one stage to a roll."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from services.cassandra.manifests import children as build
 from services.cassandra.model.intent import Intent, intent_of
 from services.cassandra.model.snapshot import Snapshot
 from services.cassandra.planning.cluster_state import ClusterState
-from services.cassandra.planning.decision import Decision, Progress, Stall, Step, Wait
+from services.cassandra.planning.decision import Decision, Progress, Stall, Wait
 from services.cassandra.planning.procedure import Proposal
 from services.cassandra.planning.safety.exposure import internode_conflicts
-from shared.api import kinds, names, tls
-from shared.api.merging import is_ours
+from shared.api import names
 from shared.api.operations import Footprint, Lane
 from shared.api.record import Phase, RingRecord
 from shared.api.report import Concern
-from shared.api.steps import Create, Ownership, Patch
 from shared.api.tls import TlsStage
 
 _STAGES = list(TlsStage)
@@ -143,26 +140,6 @@ def warnings(state: ClusterState) -> Iterator[Concern]:
             message="Only the NetworkPolicy keeps other peers from joining this ring. Set "
             "tls.internode: true, which takes three rolling restarts; or false, to accept that.",
         )
-
-
-def secret_steps(state: ClusterState) -> list[Step]:
-    snapshot, cluster = state.snapshot, state.cluster
-    if issue := snapshot.certificates.issue:
-        secret = build.secret(issue.name, cluster, issue.data)
-        if issue.revision:
-            secret["metadata"]["annotations"] = {tls.REVISION: issue.revision}
-        # The fence judges whose an occupant without our labels is.
-        if issue.current is None or issue.name not in snapshot.secrets:
-            return [Create(kinds.SECRET, secret, Ownership.RETAINED)]
-        changes = {"metadata": secret["metadata"], "data": secret["data"]}
-        return [Patch(kinds.SECRET, issue.current, changes, Ownership.RETAINED)]
-    ours = (names.ca_name, names.tls_name, names.client_ca_name)
-    kept = (snapshot.secrets.get(name(cluster)) for name in ours)
-    return [
-        Patch(kinds.SECRET, each, {}, Ownership.RETAINED)
-        for each in kept
-        if each and not is_ours(each, snapshot.owner)
-    ]
 
 
 def _has_certificates(state: ClusterState) -> bool:

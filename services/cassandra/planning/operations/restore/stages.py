@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
-from services.cassandra.manifests import children as build
 from services.cassandra.planning import diagnosis, journal, requests
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import (
@@ -32,9 +31,8 @@ from services.cassandra.planning.operations.restore import (
 from services.cassandra.planning.operations.restore.restore_sources import Source, Unusable
 from services.cassandra.planning.operations.restore.sidecar_requests import ask, awaiting
 from services.cassandra.planning.resources import claim_safety
-from shared.api import kinds, node, sidecar
+from shared.api import kinds, node
 from shared.api.medusa import RestoreFrom
-from shared.api.merging import is_ours
 from shared.api.objects import is_deleting, uid_of
 from shared.api.operations import (
     Footprint,
@@ -45,7 +43,7 @@ from shared.api.operations import (
 from shared.api.phrases import listed
 from shared.api.record import RingRecord
 from shared.api.sidecar import Action
-from shared.api.steps import Confirm, Create, Delete, Ownership, Patch
+from shared.api.steps import Confirm, Delete, Ownership
 from shared.api.windows import exactly
 
 _UNCHANGED = (RestoreStage.DOWNLOADING, RestoreStage.HOLDING, RestoreStage.STOPPING)
@@ -54,17 +52,6 @@ _UNLOCK = "Set unlockNextOperation to go on without that member."
 _STILL_HELD = (
     "A member whose log says that it waits for a restore must be replaced, or restored again."
 )
-
-
-def key_steps(state: ClusterState) -> tuple[Step, ...]:
-    """The sidecars' key. Nothing is lost with it, so a missing one is simply made again."""
-    snapshot, name = state.snapshot, sidecar.key_name(state.cluster)
-    if current := snapshot.secrets.get(name):
-        return () if is_ours(current, snapshot.owner) else (Patch(kinds.SECRET, current, {}),)
-    if not any(rack.intent.medusa for rack in state.racks):
-        return ()
-    values = {sidecar.KEY_FIELD: snapshot.fresh_sidecar_key.encode()}
-    return (Create(kinds.SECRET, build.secret(name, state.cluster, values)),)
 
 
 def begin(
