@@ -11,7 +11,14 @@ from types import SimpleNamespace
 import pytest
 
 from services.cassandra.clients.beans import SPARE_ATTRIBUTES, SPARE_OPERATIONS
-from services.cassandra.node.sidecar import importing, loading, progress, staging, volume
+from services.cassandra.node.sidecar import (
+    importing,
+    loading,
+    management,
+    progress,
+    staging,
+    volume,
+)
 from services.cassandra.node.sidecar.common import Refusal
 
 STATISTICS = (Path(__file__).parent / "samples/orders-Statistics.db").read_bytes()
@@ -100,7 +107,7 @@ def member(tmp_path, monkeypatch):
     member = Member(tmp_path)
     monkeypatch.setattr(os, "fsync", lambda _: None)
     monkeypatch.setattr(importing, "_PAUSE_SECONDS", 0)
-    monkeypatch.setattr(volume, "call_cassandra", member.call)
+    monkeypatch.setattr(management, "call_cassandra", member.call)
     return member
 
 
@@ -201,7 +208,7 @@ def test_links_in_a_table_that_was_dropped_hold_up_no_later_restore(member, monk
     member.takes = False
     with pytest.raises(Refusal):
         member.fetch().load()
-    monkeypatch.setattr(volume, "call_cassandra", refuse)
+    monkeypatch.setattr(management, "call_cassandra", refuse)
     loading.clear(member.pod, member.order)
     assert not member.places.work.exists()
     assert member.places.read("importing") is None
@@ -225,7 +232,7 @@ def test_a_stream_that_outlives_its_order_is_waited_for(member, monkeypatch, the
 
     member.order["tables"][0]["streamed"] = True
     with monkeypatch.context() as patched:
-        patched.setattr(volume, "call_cassandra", killed)
+        patched.setattr(management, "call_cassandra", killed)
         with pytest.raises(Crash):
             member.fetch().load()
     looks = ["Repair", *["Bulk Load"] * 9]
@@ -235,7 +242,7 @@ def test_a_stream_that_outlives_its_order_is_waited_for(member, monkeypatch, the
         return [{"description": looks.pop(0)}] if looks else []
 
     monkeypatch.setattr(loading, "_PAUSE_SECONDS", 0)
-    monkeypatch.setattr(volume, "current_streams", current_streams)
+    monkeypatch.setattr(management, "current_streams", current_streams)
     if then is loading.snapshot:
         member.order["id"] = "r2"
     then(member.pod if then is not loading.snapshot else member.fetch().pod, member.order)
@@ -259,9 +266,9 @@ def test_streams_are_read_as_the_agent_allows_and_a_refusal_names_its_call(tmp_p
     pod = SimpleNamespace(management=tmp_path, address="127.0.0.1", management_port=1)
     monkeypatch.setattr(volume, "management_context", lambda _: None)
     monkeypatch.setattr("urllib.request.OpenerDirector.open", answer)
-    assert volume.current_streams(pod) == [{"description": "Bulk Load"}]
+    assert management.current_streams(pod) == [{"description": "Bulk Load"}]
     assert (asked[0]["mbean"], asked[0]["attribute"]) in SPARE_ATTRIBUTES
-    volume.call_cassandra(pod, "bulkLoad(java.lang.String)", "folder", timeout=None)
+    management.call_cassandra(pod, "bulkLoad(java.lang.String)", "folder", timeout=None)
     assert (asked[1]["mbean"], asked[1]["operation"]) in SPARE_OPERATIONS
     with pytest.raises(Refusal, match="Cassandra refused bulkLoad: Stream failed"):
-        volume.call_cassandra(pod, "bulkLoad(java.lang.String)", "folder", timeout=None)
+        management.call_cassandra(pod, "bulkLoad(java.lang.String)", "folder", timeout=None)

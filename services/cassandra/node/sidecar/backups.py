@@ -15,7 +15,7 @@ from medusa.backup_manager import BackupMan
 from medusa.cassandra_utils import Cassandra
 from medusa.network.hostname_resolver import HostnameResolver
 
-from . import archive, spool, volume, windows
+from . import archive, management, spool, volume, windows
 from .common import Json, Pod, Refusal
 from .inventory import MUTABLE
 from .storage import DESCRIBED, Bucket, opened, scratch_file
@@ -106,8 +106,8 @@ def _upload(pod: Pod, order: Json, bucket: Bucket) -> None:
     tag = f"{volume.SNAPSHOT_PREFIX}{name}"
     volume.clear_snapshots(pod)
     for keyspace in keyspaces:
-        volume.flush_tables(pod, keyspace, timeout=None)
-    volume.take_snapshot(pod, tag)
+        management.flush_tables(pod, keyspace, timeout=None)
+    management.take_snapshot(pod, tag)
     if base:
         note["log"] = base | {
             "since": spool.now(),

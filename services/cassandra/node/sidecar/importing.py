@@ -11,7 +11,7 @@ import re
 import time
 from pathlib import Path
 
-from . import staging, volume
+from . import management, staging, volume
 from .common import Json, Pod, Refusal
 
 # Between the numbers that Cassandra has used and those of the links.
@@ -78,7 +78,7 @@ def _link(file: Path, target: Path) -> None:
 def _await_quiet(pod: Pod, table: Json) -> None:
     """Whatever writes an SSTable keeps a transaction log beside it."""
     live = staging.directory_of(volume.Places(pod.data).live, table)
-    volume.flush_tables(pod, *table["target"].split("."), timeout=None)
+    management.flush_tables(pod, *table["target"].split("."), timeout=None)
     time.sleep(_PAUSE_SECONDS)  # for a compaction that the flush sets off
     while any(live.glob("*_txn_*.log")):
         time.sleep(_PAUSE_SECONDS)
@@ -86,7 +86,7 @@ def _await_quiet(pod: Pod, table: Json) -> None:
 
 def _refresh(pod: Pod, table: Json) -> None:
     operation = "loadNewSSTables(java.lang.String,java.lang.String)"
-    volume.call_cassandra(pod, operation, *table["target"].split("."), timeout=None)
+    management.call_cassandra(pod, operation, *table["target"].split("."), timeout=None)
     volume.flush(staging.directory_of(volume.Places(pod.data).live, table))
     # It may have noted since the truncation that rows do not exist.
-    volume.call_cassandra(pod, "invalidateRowCache()", timeout=None, bean="type=Caches")
+    management.call_cassandra(pod, "invalidateRowCache()", timeout=None, bean="type=Caches")

@@ -10,7 +10,7 @@ import time
 import uuid
 from pathlib import Path
 
-from . import importing, staging, volume
+from . import importing, management, staging, volume
 from .common import DownloadGone, Json, Pod, Refusal
 
 _PAUSE_SECONDS = 2.0
@@ -31,8 +31,8 @@ def snapshot(pod: Pod, order: Json) -> None:
         folder = staging.snapshot_of(places, table, tag)
         if not (folder / "manifest.json").exists():
             volume.remove(folder)
-            volume.flush_tables(pod, *table["target"].split("."), timeout=None)
-            volume.take_snapshot(pod, tag, table["target"])
+            management.flush_tables(pod, *table["target"].split("."), timeout=None)
+            management.take_snapshot(pod, tag, table["target"])
         if not (folder / "manifest.json").exists():
             raise Refusal(f"Cassandra left no snapshot {tag} of {table['target']}")
         if time.time() - (folder / "manifest.json").stat().st_mtime > _OLDEST_SNAPSHOT_SECONDS:
@@ -94,7 +94,7 @@ def _stream(pod: Pod, places: volume.Places, folder: Path, table: Json) -> None:
     offered = staging.directory_of(tries / uuid.uuid4().hex, table)
     shutil.copytree(folder, offered, copy_function=os.link)
     places.write("streaming", table["target"])
-    volume.call_cassandra(pod, "bulkLoad(java.lang.String)", str(offered), timeout=None)
+    management.call_cassandra(pod, "bulkLoad(java.lang.String)", str(offered), timeout=None)
     places.unmark("streaming")
     volume.remove(tries)
 
@@ -109,6 +109,8 @@ def _await_earlier_stream(pod: Pod, places: volume.Places) -> None:
     quiet = 0
     while quiet < _QUIET_LOOKS:
         time.sleep(_PAUSE_SECONDS)
-        is_loading = any(each["description"] == "Bulk Load" for each in volume.current_streams(pod))
+        is_loading = any(
+            each["description"] == "Bulk Load" for each in management.current_streams(pod)
+        )
         quiet = 0 if is_loading else quiet + 1
     places.unmark("streaming")

@@ -80,7 +80,8 @@ def step(state: ClusterState, operation: Replace, refusal: Wait | None) -> Decis
     found = state.pod(pod)
     if found and len(state.down) > 1 and _NO_SOURCES in (failure_of(found) or ""):
         # Cassandra cannot replace it then. A new pod forgets the failure, for the next try.
-        detail = f"It cannot be replaced: {diagnosis.NO_SOURCE}. {diagnosis.removal_hint(state, pod, True)}"
+        hint = diagnosis.removal_hint(state, pod, True)
+        detail = f"It cannot be replaced: {diagnosis.NO_SOURCE}. {hint}"
         ended = _ended(state, operation, Outcome.FAILED, detail)
         return Decision(ended, discard_pod(state, found))
     steps: tuple[Step, ...] = ()
