@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from services.cassandra.config.fault import Fault, Path
 from services.cassandra.config.known_keys import NULL_TURNS_OFF, newest_name
-from services.cassandra.planning.safety import levels, outcome, pod_checks, validation
+from services.cassandra.planning.safety import intent_checks, levels, pod_checks, validation
 from services.cli.open_ports import open_ports
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.objects import Obj
@@ -26,9 +26,11 @@ def faults(spec: K8ssandraSpec, name: str) -> Iterator[Fault]:
         for fault in pod_checks.overlay_faults({"metadata": {"labels": drill.pod_labels}}):
             yield Fault(("medusa", "drills", index, "podLabels", fault.path[-1]), fault.message)
     for component, danger in open_ports(spec):
-        yield Fault((component, outcome.POD), danger)
+        yield Fault((component, intent_checks.POD), danger)
     for path, overlay in _overlays(spec).items():
-        yield from (each.under(*path, outcome.POD) for each in pod_checks.overlay_faults(overlay))
+        yield from (
+            each.under(*path, intent_checks.POD) for each in pod_checks.overlay_faults(overlay)
+        )
 
 
 def _lost_nulls(spec: K8ssandraSpec) -> Iterator[Fault]:
@@ -38,7 +40,7 @@ def _lost_nulls(spec: K8ssandraSpec) -> Iterator[Fault]:
                 message = (
                     "kubectl apply drops a null, which leaves this on; write -1 to turn it off"
                 )
-                yield Fault((*path, *outcome.SETTINGS, key), message)
+                yield Fault((*path, *intent_checks.SETTINGS, key), message)
 
 
 def _overlays(spec: K8ssandraSpec) -> dict[Path, Obj]:

@@ -55,7 +55,7 @@ def faults(
     last = {jvm.setting(option): option for option in user}
     chosen, heap = jvm.collectors(line), jvm.size_in(line, "-Xmx") or 0
     for index, option in enumerate(user):
-        if problem := _without_effect(option, last, chosen) or _misfit(option, heap, limit):
+        if problem := _without_effect(option, last, chosen) or _size_conflict(option, heap, limit):
             yield Fault((index,), f"{_name(option)} {problem}")
 
 
@@ -132,7 +132,7 @@ def _without_effect(option: str, last: Mapping[str, str], chosen: list[str]) -> 
     return None
 
 
-def _misfit(option: str, heap: int, limit: int | None) -> str | None:
+def _size_conflict(option: str, heap: int, limit: int | None) -> str | None:
     """Sizes that are well formed, and do not fit together."""
     setting = jvm.setting(option)
     size = jvm.size_in([option], setting)

@@ -36,19 +36,19 @@ class CreateKeyspace:
 def plan(subject: Subject) -> Plan[CreateKeyspace]:
     state = subject.state
     if verdict := verdicts.disqualification(subject) or verdicts.unreachable(subject):
-        return verdicts.telling(subject, verdict, KeyspaceStatus())
+        return verdicts.status_plan(subject, verdict, KeyspaceStatus())
     assert state is not None
     keyspaces = state.snapshot.cql.keyspaces
     if keyspaces is None or len(state.ring.schemas) != 1:
         verdict = verdicts.awaiting_ring(subject, "to agree on its schema", unsure=True)
-        return verdicts.telling(subject, verdict, verdicts.last_status(subject, KeyspaceStatus))
+        return verdicts.status_plan(subject, verdict, verdicts.last_status(subject, KeyspaceStatus))
     keyspace = Managed(state, subject.name, subject.resource, keyspaces.get(subject.name))
     details = KeyspaceStatus(replication=keyspace.whole or None)
     if refusal := keyspace.refusal:
-        return verdicts.telling(subject, Verdict(*refusal, stalled=True), details)
+        return verdicts.status_plan(subject, Verdict(*refusal, stalled=True), details)
     if keyspace.actual is None:
         return _create(subject, state, keyspace)
-    return verdicts.telling(subject, _standing(subject, state, keyspace), details)
+    return verdicts.status_plan(subject, _progress(subject, state, keyspace), details)
 
 
 def _create(subject: Subject, state: ClusterState, keyspace: Managed) -> Plan[CreateKeyspace]:
@@ -62,10 +62,10 @@ def _create(subject: Subject, state: ClusterState, keyspace: Managed) -> Plan[Cr
         obstacle = f"to have members that serve for {{{describe(keyspace.final)}}}"
     held_up = verdicts.awaiting_ring(subject, obstacle) if obstacle else None
     if verdict := verdicts.paused(subject) or held_up:
-        return verdicts.telling(subject, verdict, details)
+        return verdicts.status_plan(subject, verdict, details)
     verdict, pause = verdicts.trying(subject, "Creating the keyspace")
     if pause:
-        return verdicts.telling(subject, verdict, details, pause)
+        return verdicts.status_plan(subject, verdict, details, pause)
     stored = state.snapshot.config_maps[names.record_name(state.cluster)]
     return Plan(
         (
@@ -76,7 +76,7 @@ def _create(subject: Subject, state: ClusterState, keyspace: Managed) -> Plan[Cr
     )
 
 
-def _standing(subject: Subject, state: ClusterState, keyspace: Managed) -> Verdict:
+def _progress(subject: Subject, state: ClusterState, keyspace: Managed) -> Verdict:
     record, current = state.record, keyspace.current
     repair = pending_repair(record, keyspace.name)
     if repair and repair.error and repair.failures >= TRIES:

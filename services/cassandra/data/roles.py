@@ -78,44 +78,44 @@ def plan(snapshot: RoleSnapshot) -> Plan[ChangeRole]:
     subject, secret = snapshot.subject, snapshot.secret
     role, details = subject.resource, verdicts.last_status(subject, RoleStatus)
     if verdict := refusal(snapshot):
-        return verdicts.telling(subject, verdict, details)
+        return verdicts.status_plan(subject, verdict, details)
     given = passwords.is_given(role)
     if secret is None and not given:
         verdict = Verdict(Reason.APPLYING, f"Creating Secret {passwords.secret_name(role)}.")
         create = Create(kinds.SECRET, passwords.generated(role, snapshot.fresh_password))
-        return Plan((*verdicts.telling(subject, verdict, details).steps, create))
+        return Plan((*verdicts.status_plan(subject, verdict, details).steps, create))
     login = passwords.login_of(role, secret)
     if isinstance(login, Verdict):
-        return verdicts.telling(subject, login, details, UNSURE_SECONDS)
+        return verdicts.status_plan(subject, login, details, UNSURE_SECONDS)
     assert secret is not None
     if not given and not is_ours(secret, role):  # restored from a backup with a new owner
         return Plan((Patch(kinds.SECRET, secret, {}),))
     proved = details.secret_version == str(version_of(secret))  # a rotation is no new generation
     if verdict := verdicts.unreachable(subject):
-        return verdicts.telling(
+        return verdicts.status_plan(
             subject, replace(verdict, unsure=verdict.unsure and proved), details
         )
     finding = snapshot.finding
     if not isinstance(finding, Finding):
         message = f"The role cannot be read from Cassandra: {finding}."
         verdict = Verdict(Reason.CLUSTER_NOT_READY, message, unsure=proved)
-        return verdicts.telling(subject, verdict, details, UNSURE_SECONDS)
+        return verdicts.status_plan(subject, verdict, details, UNSURE_SECONDS)
     credentials = credentials_for(login, finding)
     change = change_needed(snapshot, credentials, finding) if credentials else None
     if finding.superuser and not change:
         message = f"{subject.name!r} is a superuser, which is left as it is. Choose another name."
         verdict = Verdict(Trouble.SUPERUSER, message, stalled=True)
-        return verdicts.telling(subject, verdict, details, RECHECK_SECONDS)
+        return verdicts.status_plan(subject, verdict, details, RECHECK_SECONDS)
     if credentials is None:
         verdict = passwords.unusable(str(login.problem))
-        return verdicts.telling(subject, verdict, details, UNSURE_SECONDS)
+        return verdicts.status_plan(subject, verdict, details, UNSURE_SECONDS)
     if change and change.set_password and _may_be_foreign(subject, details, proved):
         message = (
             f"The ring is shared, and has a role {subject.name!r} already, with another password. "
             "It is left as it is. Choose another name, or put its password in the Secret."
         )
         verdict = Verdict(passwords.Trouble.NAME_TAKEN, message, stalled=True)
-        return verdicts.telling(subject, verdict, details, RECHECK_SECONDS)
+        return verdicts.status_plan(subject, verdict, details, RECHECK_SECONDS)
     details = details.copy_with(verbatim=finding.verbatim or None)
     if change:
         return _change(subject, change, details)
@@ -218,28 +218,28 @@ def _conclusion(
     if joined.refusals:
         message = f"{joined.refusals[0]} Take it out of memberOf. The rest is in effect."
         verdict = Verdict(Trouble.MEMBERSHIP_REFUSED, message, stalled=True)
-        return verdicts.telling(subject, verdict, details, pause)
+        return verdicts.status_plan(subject, verdict, details, pause)
     places = sorted(granted.keys() - finding.resources)
     absent = [each.partition("/")[2].replace("/", ".") for each in places]
     absent += [f"role {each!r}" for each in joined.absent]
     if absent:
         message = f"Waiting for {listed(absent)} to exist. The other grants are in effect."
         verdict = Verdict(Trouble.GRANT_PENDING, message)
-        return verdicts.telling(subject, verdict, details, PENDING_SECONDS)
+        return verdicts.status_plan(subject, verdict, details, PENDING_SECONDS)
     note = ""
     if login.verbatim:
         part = "is" if finding.verbatim else "is not"
         note = f" The line break or byte order mark in the Secret {part} part of the password."
     verdict = Verdict(Reason.READY, f"It logs in with its Secret, and has its grants.{note}")
-    return verdicts.telling(subject, verdict, details, pause)
+    return verdicts.status_plan(subject, verdict, details, pause)
 
 
 def _change(subject: Subject, change: ChangeRole, details: RoleStatus) -> Plan[ChangeRole]:
     if verdict := verdicts.paused(subject):
-        return verdicts.telling(subject, verdict, details)
+        return verdicts.status_plan(subject, verdict, details)
     verdict, pause = verdicts.trying(subject, "Applying the password and the grants")
     if pause:
-        return verdicts.telling(subject, verdict, details, max(PROVING_SECONDS, pause / 4))
+        return verdicts.status_plan(subject, verdict, details, max(PROVING_SECONDS, pause / 4))
     # The write is conditional, so a spec from the past gets no further.
     covered = tuple(sorted({*details.granted_on, *_granted(subject)}))
     # A membership is recorded before it is granted, so that it is revoked even if the field goes.

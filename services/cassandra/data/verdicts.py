@@ -128,7 +128,7 @@ def status_step(subject: Subject, verdict: Verdict, details: DataStatus) -> SetS
     return SetStatus(subject.kind, subject.resource, status.wire())
 
 
-def telling(
+def status_plan(
     subject: Subject, verdict: Verdict, details: DataStatus, wake_after: float | None = None
 ) -> Plan[Never]:
     """The plan that only brings the status up to date."""

@@ -101,7 +101,7 @@ class Jobs:
     async def _carry_out(self, step: StartJob, snapshot: Snapshot, access: Access) -> object:
         match command := step.command:
             case (
-                commands.GiveOrder()
+                commands.CallSidecar()
                 | commands.InspectBackup()
                 | commands.ReadTokens()
                 | table_commands.DescribeSchema()

@@ -4,7 +4,7 @@ import hashlib
 
 from services.cassandra.clients.access import Access
 from services.cassandra.execute import table_jobs
-from services.cassandra.model.commands import GiveOrder, InspectBackup, Inspection, ReadTokens
+from services.cassandra.model.commands import CallSidecar, InspectBackup, Inspection, ReadTokens
 from services.cassandra.model.snapshot import Snapshot
 from services.cassandra.model.table_commands import TableCommand
 from shared.api import backup_record, kinds
@@ -18,7 +18,7 @@ from shared.runtime.sidecar import OrderFailed, OrderUnanswered, Sidecars
 
 
 async def carry_out(
-    command: GiveOrder | InspectBackup | ReadTokens | TableCommand,
+    command: CallSidecar | InspectBackup | ReadTokens | TableCommand,
     snapshot: Snapshot,
     access: Access,
     kube: Kube,
@@ -29,7 +29,7 @@ async def carry_out(
     pod, cluster = snapshot.pods[command.pod], key_of(snapshot.owner)
     sidecars = Sidecars(kube, access.session, cluster)
     match command:
-        case GiveOrder(_, order):
+        case CallSidecar(_, order):
             return await sidecars.carry_out(pod, order)
         case InspectBackup(_, asked):
             location = await _locate(command, cluster, kube)

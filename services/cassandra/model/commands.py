@@ -135,7 +135,7 @@ class ExpandClaim:
 
 
 @dataclass(frozen=True)
-class GiveOrder:
+class CallSidecar:
     """To the pod's Medusa sidecar. Its result is the sidecar's."""
 
     pod: str
@@ -178,7 +178,7 @@ Command = (
     | ReloadSeeds
     | StartCql
     | ExpandClaim
-    | GiveOrder
+    | CallSidecar
     | InspectBackup
     | ReadTokens
     | TableCommand

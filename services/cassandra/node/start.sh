@@ -322,7 +322,7 @@ await_permit() {
 permit_seeds() {
   [[ $own_found ]] || return
   if [[ ${permit[mode]} == form ]]; then
-    # Founders that knew different seeds could form separate rings.
+    # Initial members that knew different seeds could form separate rings.
     seeds=${permit[seeds]}
     ((${#missing[@]} == 0))
     return

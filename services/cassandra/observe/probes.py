@@ -39,14 +39,14 @@ class _Question(NamedTuple):
     pod: str
     incarnation: str
     credentials: Credentials | None
-    hoped: Login
+    expected: Login
 
 
 @dataclass(frozen=True)
 class _Answer:
     login: Login
     due: float
-    disappointments: int
+    misses: int
 
 
 @dataclass(frozen=True)
@@ -151,10 +151,10 @@ class Probes:
         )
 
     def doubt(self) -> None:
-        """Something was done that may change the roles, or the answers that disappointed."""
+        """Something was done that may change the roles, or the answers that were not as expected."""
         self._roles_due = self._read_due = 0.0
         for question, answer in self._answers.items():
-            if answer.disappointments:
+            if answer.misses:
                 self._answers[question] = _Answer(answer.login, 0.0, 1)
 
     def close(self) -> None:
@@ -169,7 +169,7 @@ class Probes:
         return [q for q in questions if not (last := self._answers.get(q)) or last.due <= now]
 
     def _is_routine(self, question: _Question) -> bool:
-        return question in self._answers and not self._answers[question].disappointments
+        return question in self._answers and not self._answers[question].misses
 
     def _knows(self, asked: _Round) -> bool:
         has_roles = self._rows is not None and self._rows.hold_for(asked)
@@ -192,19 +192,19 @@ class Probes:
         return any(self._peers[each].schema not in asked.schemas for each in foreign)
 
     def _questions(self, asked: _Round, only: Login | None = None) -> list[_Question]:
-        hopes: list[tuple[Credentials | None, Login]] = [(self.admin, Login.ACCEPTED)]
+        expectations: list[tuple[Credentials | None, Login]] = [(self.admin, Login.ACCEPTED)]
         if asked.record.phase is Phase.SECURING and self._default_disabled:
             # Members cache logins, and a new ring is given to no client before each has let go.
-            hopes.append((DEFAULT_SUPERUSER, Login.REFUSED))
+            expectations.append((DEFAULT_SUPERUSER, Login.REFUSED))
         return [
-            _Question(name, incarnation, credentials, hoped)
-            for credentials, hoped in hopes
-            if only in (None, hoped)
+            _Question(name, incarnation, credentials, expected)
+            for credentials, expected in expectations
+            if only in (None, expected)
             for name, incarnation in asked.incarnations.items()
         ]
 
-    def _logins(self, asked: _Round, hoped: Login) -> dict[str, Login]:
-        questions = self._questions(asked, only=hoped)
+    def _logins(self, asked: _Round, expected: Login) -> dict[str, Login]:
+        questions = self._questions(asked, only=expected)
         return {each.pod: last.login for each in questions if (last := self._answers.get(each))}
 
     async def _judge(self, asked: _Round) -> OwnRoles | None:
@@ -245,7 +245,7 @@ class Probes:
         async def try_one(question: _Question) -> None:
             last = self._answers.get(question)
             login = await asked.access.try_login(asked.serving[question.pod], question.credentials)
-            misses = 0 if login is question.hoped else (last.disappointments if last else 0) + 1
+            misses = 0 if login is question.expected else (last.misses if last else 0) + 1
             pause = min(RETRY_SECONDS * 2 ** min(misses // 4, 8), LONGEST_RETRY_SECONDS)
             spread = random.uniform(1, max(1, len(asked.serving) / RECHECKED_TOGETHER))
             due = time.monotonic() + (pause if misses else RECHECK_SECONDS * spread)

@@ -46,7 +46,7 @@ def forecast(snapshot: Snapshot, record: RingRecord | None) -> Preview:
     if problems := validation.spec_problems(spec):
         return _refused(problems)
     if record is None:
-        decision = initialize.found(snapshot, spec)
+        decision = initialize.first_record(snapshot, spec)
         if decision.record is None:
             return _refused([decision.wait] if decision.wait else [])
         record = decision.record

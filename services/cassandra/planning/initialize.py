@@ -17,11 +17,11 @@ from shared.api.steps import PatchOwner
 
 FINALIZER = labels.RING_FINALIZER
 # Travels with the resource into backups, so that a restored resource which arrives before its
-# record does not found a new ring. It holds the resource's name, so that a copy is a new cluster.
+# record does not form a new ring. It holds the resource's name, so that a copy is a new cluster.
 HAS_RING = "ringkeeper.dev/has-ring"
 
 
-def found(snapshot: Snapshot, spec: K8ssandraSpec) -> Decision:
+def first_record(snapshot: Snapshot, spec: K8ssandraSpec) -> Decision:
     cluster, cassandra = name_of(snapshot.owner), spec.cassandra
     blank = RingRecord(
         cluster_name=cassandra.cluster_name or cluster,

@@ -122,7 +122,9 @@ def racks_of(snapshot: Snapshot, spec: Cassandra, record: RingRecord) -> tuple[R
                     machines=False
                 )  # or a member that restarts has nowhere to go
             if rack not in sizes:
-                intent = _parting(intent, _workable(snapshot, members.get(name, []), held, intent))
+                intent = _for_removed_rack(
+                    intent, _workable(snapshot, members.get(name, []), held, intent)
+                )
             awaits_tls = spec.tls.enabled and record.tls is not TlsStage.REQUIRED
             awaits_tls &= not (held and held.expose and held.expose.clients)
             expose = exposing.as_far_as_safe(
@@ -237,7 +239,7 @@ def _keeps_failing(pod: Obj) -> bool:
     return failure_of(pod) is not None and not crashed_once
 
 
-def _parting(inherited: Intent, held: Intent | None) -> Intent:
+def _for_removed_rack(inherited: Intent, held: Intent | None) -> Intent:
     """A rack that left the spec stays as it was, except that it cannot sit out an upgrade."""
     if held is None:
         return inherited

@@ -93,7 +93,7 @@ def plan(snapshot: Snapshot) -> Plan[StartJob]:
 def _initialize(snapshot: Snapshot, spec: K8ssandraSpec) -> Plan[StartJob]:
     if spec.paused:
         return _only_report(_PAUSED)
-    decision = initialize.found(snapshot, spec)
+    decision = initialize.first_record(snapshot, spec)
     assert decision.wait is not None
     if decision.record is None:
         return _only_report(decision.wait)
@@ -106,9 +106,11 @@ def _initialize(snapshot: Snapshot, spec: K8ssandraSpec) -> Plan[StartJob]:
 def _manage(state: ClusterState, spec: K8ssandraSpec, stored: Obj) -> Plan[StartJob]:
     owner = state.snapshot.owner
     if refusal := next(validation.change_problems(state), None):
-        return _hands_off(state, refusal, stored)
+        return _plan_without_changes(state, refusal, stored)
     if spec.paused:
-        return _hands_off(state, _refusal(state) or _paused_shortfall(state), stored, _PAUSED)
+        return _plan_without_changes(
+            state, _refusal(state) or _paused_shortfall(state), stored, _PAUSED
+        )
     if not is_ours(stored, owner):
         inherited = state.record.copy_with(inherited=True, unlock_generation=0)
         return Plan(
@@ -162,7 +164,7 @@ def _preliminaries(state: ClusterState, spec: K8ssandraSpec) -> Decision | None:
     return tasks.account_for_tasks(state) or restore_requests.account_for_restores(state)
 
 
-def _hands_off(
+def _plan_without_changes(
     state: ClusterState, wait: Wait | None, stored: Obj, activity: Wait | None = None
 ) -> Plan[StartJob]:
     """Only the generation is recorded, so that an older spec cannot take this one's place."""

@@ -36,7 +36,7 @@ class Sidecars(Jobs):
                 self._end(name, result=Inspection(command.own_storage, self.parts))
             elif isinstance(command, commands.ReadTokens):
                 self._end(name, result=TOKENS)
-            elif not isinstance(command, commands.GiveOrder):
+            elif not isinstance(command, commands.CallSidecar):
                 continue
             elif (command.pod, command.order.verb) in self.silent or not self._pod(command.pod):
                 self._end(name, error="silence", outcome_unknown=True)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from services.cassandra.clients import tables
 from services.cassandra.execute import table_jobs
 from services.cassandra.model import table_commands as asked
-from services.cassandra.model.commands import GiveOrder
+from services.cassandra.model.commands import CallSidecar
 from shared.api import kinds
 from shared.api.sidecar import Action, Result
 from shared.cql.client import CqlError
@@ -53,7 +53,7 @@ class Tables(Sidecars):
         slow = {
             name: job
             for name, job in self._running.items()
-            if isinstance(job[0], GiveOrder) and (job[0].pod, job[0].order.verb) in self.slow
+            if isinstance(job[0], CallSidecar) and (job[0].pod, job[0].order.verb) in self.slow
         }
         for name, (command, _) in list(self._running.items()):
             if name in slow:

@@ -2,7 +2,6 @@
 
 import pytest
 
-from services.cassandra.planning.safety import outcome
 from shared.api import kinds
 from tests.unit.ring.world import scenes, specs
 from tests.unit.ring.world.world import World

@@ -20,7 +20,7 @@ _SPARE_SHARE = 0.05
 _MOST_SPARE = 2 << 30
 
 
-class Sequel(NamedTuple):
+class ExtraDownload(NamedTuple):
     """What a download needs besides the backup's files."""
 
     room: int
@@ -44,10 +44,10 @@ def fetch(
     order: Json,
     manifest: list[Json],
     transfer: Transfer,
-    sequel: Sequel | None = None,
+    extra: ExtraDownload | None = None,
 ) -> None:
     # A member that the backup lacks is filled by repair, and needs about as much room as another.
-    room = inventory.size_of(inventory.files_of(manifest)) + (sequel.room if sequel else 0)
+    room = inventory.size_of(inventory.files_of(manifest)) + (extra.room if extra else 0)
     if order.get("schemaOnly"):
         manifest = [section for section in manifest if section["keyspace"] == "system_schema"]
     files, folder = inventory.files_of(manifest), places.download
@@ -56,8 +56,8 @@ def fetch(
         (folder / inventory.MANIFEST).write_text(json.dumps(manifest))
         if fault := inventory.fault_of(folder) or inventory.checksum_fault_of(folder):
             raise Refusal(f"backup {order['backup']} is damaged: {fault}")
-        if sequel:
-            sequel.fetch()
+        if extra:
+            extra.fetch()
 
 
 @contextmanager

@@ -25,8 +25,8 @@ def download(pod: Pod, order: Json) -> Json:
     if not fetching.is_done(places, order["id"]):
         with opened(pod, order) as bucket:
             manifest = json.loads(bucket.verified_part(order["source"], order["backup"]).manifest)
-            sequel = _commit_log(places, bucket, order) if order.get("at") else None
-            fetching.fetch(places, order, manifest, bucket.driver.download_blobs, sequel)
+            extra = _commit_log(places, bucket, order) if order.get("at") else None
+            fetching.fetch(places, order, manifest, bucket.driver.download_blobs, extra)
     return {"unfilled": replay.needs_repair(places.replay)}
 
 
@@ -58,12 +58,12 @@ def fetch(pod: Pod, order: Json) -> None:
         staging.fetch(places, order, manifests, bucket.driver.download_blobs)
 
 
-def _commit_log(places: volume.Places, bucket: Bucket, order: Json) -> fetching.Sequel:
+def _commit_log(places: volume.Places, bucket: Bucket, order: Json) -> fetching.ExtraDownload:
     base = windows.base_of(bucket, order["backup"], order["source"])
     if base is None:
         raise Refusal(f"backup {order['backup']} was made without pointInTime")
     archive, at = Archive(bucket, order["source"]), spool.from_text(order["at"])
-    return fetching.Sequel(
+    return fetching.ExtraDownload(
         replay.room_for(archive.chain(base), at),
         lambda: replay.prepare(archive, base, at, places.work, places.live, places.download),
     )

@@ -19,7 +19,7 @@ from services.cassandra.planning.decision import (
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.layout import ordinal_of, with_datacenter
 from services.cassandra.planning.operations import permits
-from services.cassandra.planning.operations.removal import discard_pod
+from services.cassandra.planning.operations.discarding import discard_pod
 from services.cassandra.planning.operations.replication import (
     alter,
     keyspace_changes,

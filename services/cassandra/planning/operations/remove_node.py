@@ -15,7 +15,7 @@ from services.cassandra.planning.decision import Decision, Progress, Stall, Step
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.layout import with_datacenter
 from services.cassandra.planning.operations import leavers
-from services.cassandra.planning.operations.removal import discard_pod
+from services.cassandra.planning.operations.discarding import discard_pod
 from services.cassandra.planning.procedure import (
     Offer,
     Procedure,

@@ -112,10 +112,10 @@ def step(state: ClusterState, operation: RemoveSite, refused: Wait | None) -> De
     if refused:  # the task stays, and is judged again
         detail = "the ring changed before it began"
         return Decision(journal.end(record, operation, state.now, Outcome.ABANDONED, detail))
-    if wait := _blindness(state):
+    if wait := _missing_facts(state):
         return Decision(wait=wait)
     if not operation.were_silent:
-        return _listen(state, operation, job)
+        return _await_silence(state, operation, job)
     if decision := _rewrite_lock(state, operation, "before") or _leave_keyspaces(state, operation):
         return decision
     if hosts:
@@ -131,7 +131,7 @@ def _offer(state: ClusterState, job: MaintenanceJob) -> Offer:
     hosts = hosts_in(state, job.lost_datacenters)
     if alive := _alive(state, hosts):
         return fail_job(state, job, _is_alive(job, alive))
-    if wait := _blindness(state):
+    if wait := _missing_facts(state):
         return Decision(wait=wait)
     if not job.accept_data_loss and (doubt := _unfilled(state, job)):
         return fail_job(state, job, f"Refused: {doubt}. To go on regardless, set acceptDataLoss.")
@@ -158,7 +158,7 @@ def _unfilled(state: ClusterState, job: MaintenanceJob) -> str | None:
     return None
 
 
-def _blindness(state: ClusterState) -> Wait | None:
+def _missing_facts(state: ClusterState) -> Wait | None:
     if not state.up:
         return diagnosis.trouble_among(state, state.down, Progress.MEMBERS_DOWN)
     if state.ring.unknown_hosts:  # they may be live members of those very datacenters
@@ -192,7 +192,7 @@ def _refused(state: ClusterState, job: MaintenanceJob, wait: Wait) -> Decision:
     return fail_job(state, job, wait.message)
 
 
-def _listen(state: ClusterState, operation: RemoveSite, job: MaintenanceJob) -> Decision:
+def _await_silence(state: ClusterState, operation: RemoveSite, job: MaintenanceJob) -> Decision:
     up_since = min(pods.readiness_changed(state.snapshot.pods[pod]) for pod in state.up)
     until = max(operation.since, up_since) + SILENCE
     if state.now < until and job.pods:
@@ -253,7 +253,7 @@ def _remove_host(state: ClusterState, operation: RemoveSite, host_id: str) -> De
     call, able = state.snapshot.jobs.get(name), coordinators(state)
     if operation.coordinator not in able and not (call and call.running):
         if not able:
-            return Decision(wait=_blindness(state))
+            return Decision(wait=_missing_facts(state))
         return Decision(journal.update(state.record, operation.copy_with(coordinator=able[0])))
     assert operation.coordinator is not None
     # Cassandra forces out every node that is leaving, a live one too.

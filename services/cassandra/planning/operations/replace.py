@@ -9,13 +9,13 @@ from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Step, Wait, waiting
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.operations import leavers
+from services.cassandra.planning.operations.discarding import discard_pod
 from services.cassandra.planning.operations.join import join_terms, joined
 from services.cassandra.planning.operations.permits import (
     permit_steps,
     retry_failed_stream,
     terms,
 )
-from services.cassandra.planning.operations.removal import discard_pod
 from services.cassandra.planning.procedure import (
     Offer,
     Procedure,

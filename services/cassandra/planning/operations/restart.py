@@ -166,7 +166,7 @@ def _offer(state: ClusterState, among: tuple[str, ...], job: MaintenanceJob | No
         return Decision(wait=claim_safety.hold(state, among))
     present = [pod for pod in removable if (found := state.pod(pod)) and not is_deleting(found)]
     # A member that is still starting is left to finish.
-    if unwell := [pod for pod in present if pod in state.down and _needs_kick(state, pod)]:
+    if unwell := [pod for pod in present if pod in state.down and _needs_recovery(state, pod)]:
         pod = min(unwell, key=lambda each: state.ring.members[each].health is not Health.DOWN)
         lane = Lane.RECOVERY if state.ring.members[pod].health is Health.DOWN else Lane.RING
         wanted = Footprint(lane=lane, locked=(pod,), down=(pod,))
@@ -223,7 +223,7 @@ def _removable(state: ClusterState, among: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(pod for pod in among if not claim_safety.must_stay(state, pod))
 
 
-def _needs_kick(state: ClusterState, name: str) -> bool:
+def _needs_recovery(state: ClusterState, name: str) -> bool:
     """Down in the ring's eyes, though Kubernetes sees nothing wrong or has given up."""
     pod = state.pod(name)
     assert pod is not None

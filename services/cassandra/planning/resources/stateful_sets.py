@@ -211,7 +211,7 @@ def _spare_claims(state: ClusterState, rack: Rack) -> Iterator[Step]:
             yield Delete(kinds.CLAIM, claim, Ownership.FOREIGN)
         elif unwanted and rack.stateful_set is None and found and not is_deleting(found):
             yield Delete(kinds.POD, found, Ownership.FOREIGN)
-        elif not unwanted and _is_misordered(rack, claim, rack.volume):
+        elif not unwanted and _is_outdated_claim(rack, claim, rack.volume):
             # The StatefulSet controller makes the claim anew for a pod that is still pending.
             yield Delete(kinds.CLAIM, claim, Ownership.FOREIGN)
 
@@ -227,13 +227,13 @@ def _spare_commit_logs(state: ClusterState, rack: Rack) -> Iterator[Step]:
             is_empty = not is_bound or state.ring.is_accounted_for or not state.record.local_members
             is_spare = is_empty and not (state.pod(pod) or state.claim(pod) or pod in state.busy)
         elif rack.commit_log:
-            is_spare = rack.in_spec and _is_misordered(rack, claim, rack.commit_log)
+            is_spare = rack.in_spec and _is_outdated_claim(rack, claim, rack.commit_log)
         else:
             is_spare = not is_bound and commit_logs.is_given_up(state, rack)
         yield from commit_logs.deletion(claim) if is_spare else ()
 
 
-def _is_misordered(rack: Rack, claim: Obj, wanted: Volume) -> bool:
+def _is_outdated_claim(rack: Rack, claim: Obj, wanted: Volume) -> bool:
     """Unbound, and made from a claim template that the user has since corrected."""
     current = rack.stateful_set
     if claim["spec"].get("volumeName") or not current or is_deleting(current):

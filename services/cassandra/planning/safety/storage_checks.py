@@ -7,7 +7,7 @@ from services.cassandra.config.quantities import Quantity
 from services.cassandra.model import intent as intents
 from services.cassandra.model.intent import Intent
 from services.cassandra.planning.safety import levels
-from services.cassandra.planning.safety.outcome import POD, SETTINGS
+from services.cassandra.planning.safety.intent_checks import POD, SETTINGS
 from shared.api import node
 from shared.api.k8ssandra import Storage
 from shared.api.quantity import MIB, amount

@@ -20,9 +20,9 @@ from services.cassandra.planning.naming import foreign_claims
 from services.cassandra.planning.safety import (
     archive_checks,
     exposure,
+    intent_checks,
     levels,
     one_way_settings,
-    outcome,
     storage_checks,
 )
 from services.cassandra.planning.shared_ring import rules as shared_ring
@@ -60,7 +60,7 @@ def first_faults(spec: K8ssandraSpec, cluster: str) -> list[Fault]:
     found = list(_spec_faults(spec))
     # A pod cannot be rendered from an overlay that is no pod template.
     if all("config" in each.path or "maintenanceWindows" in each.path for each in found):
-        found += _outcome_faults(spec, cluster, intents.DEFAULTS, tolerated=())
+        found += _intent_faults(spec, cluster, intents.DEFAULTS, tolerated=())
     if _is_empty(spec):
         found.append(Fault(("cassandra", "datacenters"), _NO_MEMBERS))
     by_field: dict[Path, Fault] = {}
@@ -73,7 +73,7 @@ def change_problems(state: ClusterState) -> Iterator[Wait]:
     """What is wrong with a spec for this ring, which may come from an earlier resource."""
     spec, record = state.spec, state.record
     yield from foreign_claims(state)
-    yield from _outcome_problems(state)
+    yield from _intent_problems(state)
     if record.phase is Phase.PROVISIONING:
         return
     if (name := spec.cluster_name or state.cluster) != record.cluster_name:
@@ -142,27 +142,32 @@ def _refusal(spec: Cassandra, fault: Fault) -> Wait:
     return Wait(Stall.INVALID_SPEC, f"{levels.field_name(spec, fault.path)}: {fault.message}{stop}")
 
 
-def _outcome_problems(state: ClusterState) -> Iterator[Wait]:
+def _intent_problems(state: ClusterState) -> Iterator[Wait]:
     """A fault that a rack has already is let be, so that a stricter release stalls no ring."""
     if not any(
         level.pod_template or level.config != _PLAIN for _, level in levels.every(state.spec)
     ):
         return
     spec = K8ssandraSpec.model_validate(state.snapshot.owner["spec"])
-    if not any(_outcome_faults(spec, state.cluster, state.record.defaults, tolerated=())):
+    if not any(_intent_faults(spec, state.cluster, state.record.defaults, tolerated=())):
         return
     held = ((rack.place, intents.intent_of(rack.template)) for rack in state.racks if rack.template)
-    had = {_gist(each) for place, old in held if old for each in outcome.faults(old, place)}
-    for fault in _outcome_faults(spec, state.cluster, state.record.defaults, had):
+    had = {
+        _without_indices(each)
+        for place, old in held
+        if old
+        for each in intent_checks.faults(old, place)
+    }
+    for fault in _intent_faults(spec, state.cluster, state.record.defaults, had):
         yield _refusal(state.spec, fault)
 
 
-def _gist(fault: Fault) -> Fault:
+def _without_indices(fault: Fault) -> Fault:
     """The same wherever in its list the item stands."""
     return Fault(tuple(step for step in fault.path if isinstance(step, str)), fault.message)
 
 
-def _outcome_faults(
+def _intent_faults(
     spec: K8ssandraSpec, cluster: str, defaults: Defaults, tolerated: Container[Fault]
 ) -> Iterator[Fault]:
     cassandra, tls = spec.cassandra, spec.cassandra.tls
@@ -170,7 +175,7 @@ def _outcome_faults(
     for path, level in levels.every(cassandra):
         name = level.config.cassandra_yaml.get("cluster_name")
         if problem := yaml_keys.managed_problem("cluster_name", name, ours):
-            yield Fault((*path, *outcome.SETTINGS, "cluster_name"), problem)
+            yield Fault((*path, *intent_checks.SETTINGS, "cluster_name"), problem)
     # What the pods will have once the ring has caught up with the spec.
     around: dict[str, Any] = {
         "internode_tls": TlsStage.OFF if tls.internode is False else TlsStage.REQUIRED,
@@ -181,10 +186,10 @@ def _outcome_faults(
     seen: dict[Fault, int] = {}
     for rack_id, (datacenter, rack, chain) in enumerate(levels.of_racks(cassandra)):
         intent = intents.resolve(cassandra, tuple(chain.values()), defaults).copy_with(**around)
-        for fault in outcome.faults(intent, Place(cluster, datacenter, rack, "")):
+        for fault in intent_checks.faults(intent, Place(cluster, datacenter, rack, "")):
             # Many racks may inherit one fault. Another rack's own comes up once that is mended.
-            if (gist := _gist(fault)) not in tolerated and seen.setdefault(
-                gist, rack_id
+            if (key := _without_indices(fault)) not in tolerated and seen.setdefault(
+                key, rack_id
             ) == rack_id:
                 yield levels.located(fault, chain)
 
@@ -237,9 +242,9 @@ def _level(level: Inherited, at: Path, spec: K8ssandraSpec) -> Iterator[Fault]:
     ours = _own_values(cassandra, str(settings.get("cluster_name")), intents.DEFAULTS)
     ours["num_tokens"] = _token_count(cassandra, at, settings.get("num_tokens"))
     for fault in yaml_keys.problems(settings, cassandra.version, ours):
-        yield fault.under(*outcome.SETTINGS)
+        yield fault.under(*intent_checks.SETTINGS)
     for index, option in enumerate(level.config.jvm_options.additional_options or ()):
-        yield from (Fault((*outcome.OPTIONS, index), each) for each in jvm.problems([option]))
+        yield from (Fault((*intent_checks.OPTIONS, index), each) for each in jvm.problems([option]))
     yield from (levels.with_indices(each, level) for each in exposure.faults(level, spec))
     tagged = _LINE_IN_TAG.search(level.image or "")
     if tagged and tagged[1] != yaml_keys.release_line(cassandra.version):
@@ -248,10 +253,12 @@ def _level(level: Inherited, at: Path, spec: K8ssandraSpec) -> Iterator[Fault]:
     template = level.pod_template
     for field, value in template.items():
         if field not in ("metadata", "spec") or not isinstance(value, Mapping):
-            yield Fault((outcome.POD, field), "a pod template has only the maps metadata and spec")
+            yield Fault(
+                (intent_checks.POD, field), "a pod template has only the maps metadata and spec"
+            )
             return
     path, containers = (
-        (outcome.POD, "spec", "containers"),
+        (intent_checks.POD, "spec", "containers"),
         template.get("spec", {}).get("containers", []),
     )
     if not isinstance(containers, list) or not all(

@@ -32,7 +32,7 @@ _PARTITIONER = "Murmur3Partitioner"
 _SPELT_OUT = 8  # statements in one message
 _LINES = ("4.0", "4.1", "5.0")
 # These do not learn a node's datacenter from gossip, and would count our members in their own.
-_DEAF_SNITCHES = ("SimpleSnitch", "PropertyFileSnitch", "RackInferringSnitch")
+_STATIC_SNITCHES = ("SimpleSnitch", "PropertyFileSnitch", "RackInferringSnitch")
 
 
 def problem(state: ClusterState) -> Wait | None:
@@ -46,9 +46,9 @@ def problem(state: ClusterState) -> Wait | None:
         if wait := next(_seed_problems(state, seed, answer), None):
             return wait
     (first, survey), *others = state.snapshot.seeds.surveys.items()
-    if strangers := [seed for seed, each in others if each.host_id not in survey.peers]:
+    if elsewhere := [seed for seed, each in others if each.host_id not in survey.peers]:
         return _refused(
-            f"Seeds {first} and {strangers[0]} are in different rings. Keep one ring's."
+            f"Seeds {first} and {elsewhere[0]} are in different rings. Keep one ring's."
         )
     return next(_ring_problems(state, survey), None) or _site_problem(state, survey)
 
@@ -105,7 +105,7 @@ def _seed_problems(state: ClusterState, seed: str, survey: Survey) -> Iterator[W
             f"Seed {seed} uses {survey.partitioner}, and Ringkeeper's members use {_PARTITIONER}. "
             "A ring cannot change that, so copy its data into a new cluster."
         )
-    if survey.snitch in _DEAF_SNITCHES:
+    if survey.snitch in _STATIC_SNITCHES:
         yield _refused(
             f"Seed {seed} uses {survey.snitch}, so it would put the new members in the wrong "
             "datacenter and lose sight of rows. Restart each node with "

@@ -14,7 +14,7 @@ from shared.api.sidecar import NodeBackup
 _Shape = dict[str, dict[str, list[str]]]  # datacenter, then rack, to members in order
 
 
-class Misfit(Exception):
+class ShapeMismatch(Exception):
     """The backup has another shape, so it can be restored only table by table."""
 
 
@@ -40,7 +40,7 @@ def parts_for(
         if part.datacenter in record.datacenters:
             ours_have = record.num_tokens_in(part.datacenter)
         if len(part.tokens) != ours_have:
-            raise Misfit(
+            raise ShapeMismatch(
                 f"its members have {len(part.tokens)} tokens each, and this ring's have {ours_have}"
             )
     places = {pod: state.rack_of(pod).place for pod in sorted(pods, key=ordinal_of)}
@@ -48,7 +48,7 @@ def parts_for(
     by_name = {part.name: part for part in sorted(parts, key=lambda p: (len(p.name), p.name))}
     theirs = _shape((part.datacenter, part.rack, name) for name, part in by_name.items())
     if _sizes(ours) != _sizes(theirs):
-        raise Misfit(f"it has {_described(theirs)}, and this cluster has {_described(ours)}")
+        raise ShapeMismatch(f"it has {_described(theirs)}, and this cluster has {_described(ours)}")
     return {
         pod: by_name[source]
         for datacenter, racks in ours.items()

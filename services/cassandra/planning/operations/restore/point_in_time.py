@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from services.cassandra.model.commands import GiveOrder
+from services.cassandra.model.commands import CallSidecar
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, waiting
 from services.cassandra.planning.operations.restore import restore_sources
@@ -56,7 +56,7 @@ def _base(state: ClusterState, request: str, at: datetime) -> Reach | Unusable |
         return wait
     location = medusa.location(key_of(state.snapshot.owner))
     order = SidecarRequest(verb=Action.WINDOW, id=request, storage=location, at=at)
-    name, command = f"window-{request}", GiveOrder(members[0], order)
+    name, command = f"window-{request}", CallSidecar(members[0], order)
     job = state.snapshot.jobs.get(name)
     if job and job.error and not job.outcome_unknown:
         return Unusable(job.error)

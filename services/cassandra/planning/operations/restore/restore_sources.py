@@ -53,7 +53,7 @@ def medusa_of(state: ClusterState) -> Medusa:
 def for_initial_members(
     state: ClusterState, pods: Sequence[str]
 ) -> dict[str, tuple[int, ...]] | Decision:
-    """The tokens that restoreFrom gives each founder."""
+    """The tokens that restoreFrom gives each initial member."""
     if (asked := state.spec.restore_from) is None:
         return {}
     found = _matched(state, "", asked, pods)
@@ -111,8 +111,8 @@ def _matched(
         return Unusable(reason)
     try:
         return Source(found.location, matching.parts_for(state, pods, found.parts))
-    except matching.Misfit as misfit:
-        return _other_shape(asked, str(misfit))
+    except matching.ShapeMismatch as mismatch:
+        return _other_shape(asked, str(mismatch))
 
 
 def _other_shape(asked: RestoreFrom, difference: str) -> OtherShape | Unusable:

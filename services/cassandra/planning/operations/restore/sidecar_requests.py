@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from services.cassandra.model.commands import GiveOrder, Job
+from services.cassandra.model.commands import CallSidecar, Job
 from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Step, waiting
@@ -71,7 +71,7 @@ def ask(
             (refusals if refused else silences).append(f"{member}: {job.error}")
         if reachable:
             untried += [] if job.error else [member]
-            command = GiveOrder(member, _order(state, restore, verb, member))
+            command = CallSidecar(member, _order(state, restore, verb, member))
             steps += state.attempt(name, command, REFUSED_PAUSE if refused else ASK_AGAIN)
     refusal, silence = (next(iter(each), None) for each in (refusals, silences))
     return Round(tuple(left), tuple(untried), tuple(steps), refusal, silence, unfilled)

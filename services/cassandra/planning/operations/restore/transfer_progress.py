@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from services.cassandra.model.commands import GiveOrder, Job, StartJob
+from services.cassandra.model.commands import CallSidecar, Job, StartJob
 from services.cassandra.planning.cluster_state import ClusterState
 from shared.api.backups import readable_size
 from shared.api.node import pod_format
@@ -39,7 +39,7 @@ def measure(
             continue
         # A job that runs again has no result, so two take turns.
         names = [f"progress-{restore}-{since:%H%M%S}-{name}-{each}" for each in (0, 1)]
-        steps += state.attempt(names[turn % 2], GiveOrder(name, order), PERIOD)
+        steps += state.attempt(names[turn % 2], CallSidecar(name, order), PERIOD)
         jobs = (state.snapshot.jobs.get(each, Job()) for each in names)
         known = [
             (j.finished, j.result) for j in jobs if j.finished and isinstance(j.result, Result)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from services.cassandra.model import schema
-from services.cassandra.model.commands import Command, GiveOrder, Inspection
+from services.cassandra.model.commands import CallSidecar, Command, Inspection
 from services.cassandra.model.table_commands import DescribeSchema, Description
 from services.cassandra.planning import diagnosis, gates, journal
 from services.cassandra.planning.cluster_state import ClusterState
@@ -47,8 +47,8 @@ def begin(state: ClusterState, asked: Asked) -> Decision | Unusable:
     found = restore_sources.inspect(state, asked.id, asked.backup, (*state.record.local_members,))
     if not isinstance(found, Inspection):
         return found
-    if misfit := matching.unreadable(state, found.parts):
-        return Unusable(misfit)
+    if reason := matching.unreadable(state, found.parts):
+        return Unusable(reason)
     if odd := [part.name for part in found.parts if not _FOLDER_NAME.fullmatch(part.name)]:
         return Unusable(f"it is damaged: {odd[0]!r} cannot name a member")
     if wait := whole_ring_wait(state):
@@ -68,7 +68,7 @@ def begin(state: ClusterState, asked: Asked) -> Decision | Unusable:
     order = SidecarRequest(
         verb=Action.CONTENTS, id=asked.id, backup=asked.backup.backup, storage=found.location
     )
-    contents = _answer(state, f"contents-{asked.id}", GiveOrder(min(members), order), "backup")
+    contents = _answer(state, f"contents-{asked.id}", CallSidecar(min(members), order), "backup")
     if not isinstance(contents, Result):
         assert isinstance(contents, Decision | Unusable)
         return contents
@@ -107,7 +107,7 @@ def _answer(state: ClusterState, name: str, command: Command, whose: str) -> obj
     job = state.snapshot.jobs.get(name)
     if job and job.succeeded:
         return job.result
-    if job and job.error and not job.outcome_unknown and isinstance(command, GiveOrder):
+    if job and job.error and not job.outcome_unknown and isinstance(command, CallSidecar):
         return Unusable(job.error, state.attempt(name, command, REFUSED_PAUSE))
     detail = f": {job.error}" if job and job.error else ""
     steps = state.attempt(name, command, UNANSWERED_PAUSE)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TypeVar
 
-from services.cassandra.model.commands import Command, GiveOrder, Job
+from services.cassandra.model.commands import CallSidecar, Command, Job
 from services.cassandra.model.table_commands import ReadTables, TableFacts
 from services.cassandra.planning import journal
 from services.cassandra.planning.cluster_state import ClusterState
@@ -135,7 +135,7 @@ def order(state: ClusterState, operation: RestoreTables, verb: Action) -> Round:
             bandwidth=restore_sources.medusa_of(state).bytes_per_second,
         )
     commands = {
-        pod: GiveOrder(pod, common.copy_with(sources=each.sources, reserve=each.reserve))
+        pod: CallSidecar(pod, common.copy_with(sources=each.sources, reserve=each.reserve))
         if state.pod(pod)
         else None
         for pod, each in operation.loaders.items()
