@@ -151,7 +151,7 @@ class Probes:
         )
 
     def doubt(self) -> None:
-        """Something was done that may change the roles, or the answers that were not as expected."""
+        """Something was done that may change the roles, or the answers that were unexpected."""
         self._roles_due = self._read_due = 0.0
         for question, answer in self._answers.items():
             if answer.misses:

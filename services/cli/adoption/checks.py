@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from services.cassandra.config.schemas import JAVA_OF
 from services.cassandra.config.yaml_keys import release_line
-from services.cassandra.model.replication import AUTH, replicas_of, statement, user_keyspaces
+from services.cassandra.model.replication import AUTH, alter_statement, replicas_of, user_keyspaces
 from services.cassandra.model.ring import Keyspace
 from services.cassandra.planning.absences import DEFAULT_HINT_WINDOW
 from services.cassandra.planning.operations.replication import system_keyspaces
@@ -109,7 +109,7 @@ def _of_system_auth(node: Node, sizes: Mapping[str, int]) -> Iterator[str]:
     again = " Repeat with one replica more, up to three." if step != most else ""
     yield (
         f"{AUTH} must have three replicas in each datacenter, or as many as that has "
-        f"members, so that logins work while one moves. Run: {statement(AUTH, step)} "
+        f"members, so that logins work while one moves. Run: {alter_statement(AUTH, step)} "
         f"Then run `nodetool repair --full {AUTH}` on every node.{again}"
     )
 

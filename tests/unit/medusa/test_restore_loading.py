@@ -264,7 +264,7 @@ def test_streams_are_read_as_the_agent_allows_and_a_refusal_names_its_call(tmp_p
     for key in ("username", "password"):
         (tmp_path / key).write_text(key)
     pod = SimpleNamespace(management=tmp_path, address="127.0.0.1", management_port=1)
-    monkeypatch.setattr(volume, "management_context", lambda _: None)
+    monkeypatch.setattr(management, "management_context", lambda _: None)
     monkeypatch.setattr("urllib.request.OpenerDirector.open", answer)
     assert management.current_streams(pod) == [{"description": "Bulk Load"}]
     assert (asked[0]["mbean"], asked[0]["attribute"]) in SPARE_ATTRIBUTES

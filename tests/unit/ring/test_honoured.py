@@ -2,6 +2,7 @@
 
 import pytest
 
+from services.cassandra.planning.safety import intent_checks
 from shared.api import kinds
 from tests.unit.ring.world import scenes, specs
 from tests.unit.ring.world.world import World
@@ -49,7 +50,7 @@ def test_restating_our_values_restarts_nothing():
 
 def test_a_ring_that_an_earlier_release_accepted_runs_on_and_takes_edits(monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr(outcome, "faults", lambda *_: ())
+        earlier.setattr(intent_checks, "faults", lambda *_: ())
         overlay = {"podTemplate": {"spec": {"containers": [IGNORED]}}}
         world = scenes.ready(specs.datacenter() | overlay)
     before = scenes.pod_uids(world)
