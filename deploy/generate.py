@@ -7,7 +7,7 @@ from pathlib import Path
 from deploy import reference, service_entries
 from services.cli import crds
 from services.lab import tools
-from services.lab.errors import run
+from services.lab.commands import run
 
 ROOT = Path(__file__).parents[1]
 

@@ -11,7 +11,7 @@ import yaml
 
 from deploy.generate import ROOT, manifests
 from services.lab import tools
-from services.lab.errors import run
+from services.lab.commands import run
 
 _CHART = ROOT / "deploy/chart"
 

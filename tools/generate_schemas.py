@@ -16,7 +16,7 @@ from kubernetes_asyncio.client import models
 
 from services.cassandra.config.schemas import CHECKED_PATCH, FOLDER, JAVA_OF
 from services.lab import cache, maven, tools
-from services.lab.errors import run
+from services.lab.commands import run
 
 Entries = dict[str, Any]
 
@@ -62,7 +62,7 @@ def _jars(versions: Sequence[str]) -> Path:
 
     def build(folder: Path) -> None:
         pom = _POM.format(items="".join(map(_ITEM.format, versions)))
-        maven._maven(f"{maven.PLUGIN}:copy", f"-DoutputDirectory={folder}", pom=pom)
+        maven.run_maven(f"{maven.PLUGIN}:copy", f"-DoutputDirectory={folder}", pom=pom)
 
     return cache.entry(f"cassandra-jars-{cache.fingerprint(*versions)}", build)
 

@@ -30,7 +30,7 @@ Directory = Annotated[
         help="The lab's directory.",
     ),
 ]
-NodeBackup = Annotated[str, typer.Argument(help="A service, nats, apiserver, etcd, scheduler, ...")]
+Process = Annotated[str, typer.Argument(help="A service, nats, apiserver, etcd, scheduler, ...")]
 OtherLab = Annotated[Path, typer.Argument(help="The other lab's directory.")]
 Wipe = Annotated[bool, typer.Option("--wipe", help="Delete the data of nats.")]
 
@@ -124,14 +124,14 @@ def execute(command: list[str], directory: Directory = None) -> None:
 
 
 @app.command()
-def stop(name: NodeBackup, directory: Directory = None, wipe: Wipe = False) -> None:
+def stop(name: Process, directory: Directory = None, wipe: Wipe = False) -> None:
     """Kill one process of the lab, as a crash would."""
     with _lab(directory) as lab:
         lab.stop(name, wipe=wipe)
 
 
 @app.command()
-def start(name: NodeBackup, directory: Directory = None, wipe: Wipe = False) -> None:
+def start(name: Process, directory: Directory = None, wipe: Wipe = False) -> None:
     """Start one process of the lab, and return when it is ready."""
     with _lab(directory) as lab:
         lab.start(name, wipe=wipe)

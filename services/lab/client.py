@@ -219,11 +219,6 @@ def _selector(pairs: Mapping[str, str] | None) -> str:
     return ",".join(f"{key}={value}" for key, value in (pairs or {}).items())
 
 
-def has_condition(obj: Obj | None, condition: str) -> bool:
-    conditions = (obj or {}).get("status", {}).get("conditions") or ()
-    return any(each["type"] == condition and each["status"] == "True" for each in conditions)
-
-
 def is_ready(port: int, path: str = "/readyz") -> bool:
     """Whether a plain HTTP server on loopback answers `path` with 200."""
     try:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from services.lab import cache, network
 from services.lab.addresses import IpFamily
-from services.lab.errors import LabError, run
+from services.lab.commands import run
+from services.lab.errors import LabError
 
 # Installed when missing. None of them brings a daemon.
 PROGRAMS = {"ip": "iproute2", "iptables": "iptables", "debootstrap": "debootstrap"}

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from services.lab import cache, host
-from services.lab.errors import LabError, run
+from services.lab.commands import run
+from services.lab.errors import LabError
 
 FILL = """
     mount -t tmpfs tmpfs /run

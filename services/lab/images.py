@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from services.lab import cache, cassandra_tools, extras, host, maven, oci, python_layers, tools
-from services.lab.errors import run
+from services.lab.commands import run
 from services.lab.node_config import PAUSE
 
 DEBIAN = "bookworm"

@@ -27,15 +27,7 @@ from services.lab import (
     tools,
 )
 from services.lab.addresses import SITES, IpFamily
-from services.lab.client import (
-    SERVICE_ACCOUNT,
-    STORAGE_CLASS,
-    ApiError,
-    Json,
-    Kube,
-    has_condition,
-    is_ready,
-)
+from services.lab.client import SERVICE_ACCOUNT, STORAGE_CLASS, ApiError, Json, Kube, is_ready
 from services.lab.control_plane import Command
 from services.lab.errors import LabError
 from services.lab.maven import DEFAULT_CASSANDRA, java_release
@@ -48,7 +40,7 @@ from services.lab.state import State
 from shared.api.caching import cached_property
 from shared.api.crds import all_crds
 from shared.api.kinds import CRD, NODE
-from shared.api.objects import name_of
+from shared.api.objects import has_condition, name_of
 from shared.api.services import SERVICES
 
 CONTROL_PLANE: dict[str, Callable[[State], Command]] = {

@@ -3,7 +3,8 @@
 import json
 
 from services.lab import network
-from services.lab.errors import LabError, run
+from services.lab.commands import run
+from services.lab.errors import LabError
 from services.lab.processes import Processes
 from services.lab.state import State
 

@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from services.lab import cache, tools
-from services.lab.errors import LabError, run
+from services.lab.commands import run
+from services.lab.errors import LabError
 
 DEFAULT_CASSANDRA = "5.0.6"
 PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
@@ -51,7 +52,7 @@ def cassandra_lib(version: str) -> Path:
     java_release(version)
 
     def build(folder: Path) -> None:
-        _maven(
+        run_maven(
             f"{PLUGIN}:copy-dependencies",
             "-DincludeScope=runtime",
             f"-DoutputDirectory={folder}",
@@ -68,7 +69,9 @@ def agents() -> Path:
     def build(folder: Path) -> None:
         for name, (artifact, checksum) in AGENTS.items():
             with tempfile.TemporaryDirectory(dir=folder) as download:
-                _maven(f"{PLUGIN}:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={download}")
+                run_maven(
+                    f"{PLUGIN}:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={download}"
+                )
                 (jar,) = Path(download).iterdir()
                 if (found := cache.sha256(jar)) != checksum:
                     raise LabError(f"{artifact} has SHA-256 {found}, but {checksum} is pinned")
@@ -82,7 +85,7 @@ def repository() -> Path:
     return cache.root() / "maven"
 
 
-def _maven(*arguments: str, pom: str | None = None) -> None:
+def run_maven(*arguments: str, pom: str | None = None) -> None:
     program, java_home = tools.maven(), tools.java_home(17)
     with tempfile.TemporaryDirectory() as scratch, cache.locked(cache.root() / ".work/maven.lock"):
         work = Path(scratch)

@@ -12,7 +12,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from services.lab.addresses import Addresses, IpFamily
-from services.lab.errors import LabError, run
+from services.lab.commands import run
+from services.lab.errors import LabError
 from services.lab.processes import Processes
 
 SLOTS = range(2, 255)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from services.lab import cache
-from services.lab.client import ApiError, Json, Kube, has_condition
+from services.lab.client import ApiError, Json, Kube
 from services.lab.errors import LabError
 from services.lab.processes import Processes
 from services.lab.real_nodes import RealNodes
 from shared.api.kinds import LEASE, NODE, POD
-from shared.api.objects import name_of, uid_of
+from shared.api.objects import has_condition, name_of, uid_of
 
 SIMULATED = "lab.ringkeeper.dev/simulated"
 ZONE = "topology.kubernetes.io/zone"

@@ -16,7 +16,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from services.lab.errors import LabError, tail
+from services.lab.commands import tail
+from services.lab.errors import LabError
 
 MARK = "RINGKEEPER_LAB_PROCESS"
 # All of a lab's traffic is local, so the user's HTTP proxy must not carry it.

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from services.lab.client import STORAGE_CLASS, ApiError, Json, Kube
-from services.lab.errors import run
+from services.lab.commands import run
 from services.lab.processes import Processes
 from services.lab.real_nodes import RealNodes
 from services.lab.state import State

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from services.lab import cache
-from services.lab.errors import LabError, run
+from services.lab.commands import run
+from services.lab.errors import LabError
 
 KUBERNETES = "1.34.3"
 HELM = "4.2.0"

@@ -14,7 +14,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from services.lab.client import NAMESPACE, SERVICE_ACCOUNT
-from services.lab.errors import tail
+from services.lab.commands import tail
 from services.lab.lab import Lab
 from shared.api.services import SERVICES
 from shared.kube.client import Kube

@@ -18,7 +18,7 @@ from cassandra.auth import PlainTextAuthProvider
 from cassandra.cluster import Cluster as Driver
 from cassandra.cluster import Session
 
-from services.lab.errors import run
+from services.lab.commands import run
 from services.lab.extras import medusa
 from services.lab.host import why_no_real_nodes
 from services.lab.lab import Lab

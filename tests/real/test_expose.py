@@ -15,7 +15,8 @@ import pytest
 import yaml
 
 from services.lab.client import ApiError
-from services.lab.errors import LabError, run
+from services.lab.commands import run
+from services.lab.errors import LabError
 from shared.api import kinds, node, sidecar
 from shared.api.medusa import STORE_PORT
 from shared.api.merging import overlay

@@ -8,9 +8,9 @@ import aiohttp
 
 from services.cassandra.clients.logins import try_login
 from services.cassandra.clients.management import Management
-from services.lab.client import has_condition
 from shared.api import kinds, node
 from shared.api.node import NodeSettings, Permit, StartMode
+from shared.api.objects import has_condition
 from shared.cql.client import connect
 from shared.cql.credentials import Credentials
 from tests.support.waiting import eventually
@@ -95,7 +95,7 @@ class Handmade:
         return eventually(lambda: self.pod(name)["status"]["podIP"])
 
     def is_ready(self, name):
-        return has_condition(self.pod(name), "Ready")
+        return has_condition(self.pod(name) or {}, "Ready")
 
     def await_ready(self, name):
         eventually(lambda: self.is_ready(name))

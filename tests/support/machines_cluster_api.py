@@ -12,7 +12,7 @@ import yaml
 
 from services.lab import cache, tools
 from services.lab.client import ApiError
-from services.lab.errors import run
+from services.lab.commands import run
 from services.machine_scaler.providers.cluster_api import CLUSTER, GROUP, MACHINE
 from shared.api import kinds
 from shared.api.kinds import CRD, Kind

@@ -17,12 +17,13 @@ import pytest
 import yaml
 
 from services.lab import cache, tools
-from services.lab.client import has_condition, is_ready
-from services.lab.errors import run
+from services.lab.client import is_ready
+from services.lab.commands import run
 from services.lab.extras import prometheus
 from services.lab.state import free_ports
 from shared.api import monitoring
 from shared.api.kinds import CRD
+from shared.api.objects import has_condition
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]

@@ -9,7 +9,7 @@ from ipaddress import ip_network
 from pathlib import Path
 
 from services.lab.client import ApiError
-from services.lab.errors import run
+from services.lab.commands import run
 from shared.api import kinds
 from shared.api.objects import name_of
 from tests.support.waiting import eventually

@@ -9,7 +9,8 @@ from pathlib import Path
 import yaml
 
 from services.lab import cache
-from services.lab.errors import LabError, run
+from services.lab.commands import run
+from services.lab.errors import LabError
 from services.lab.lab import Lab
 from services.lab.python_layers import VERSION as PYTHON_VERSION
 from services.lab.real_nodes import RealNodes

@@ -12,7 +12,8 @@ from pathlib import Path
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 
 from services.lab import cache, host, images, maven, oci, tools
-from services.lab.errors import LabError, run, tail
+from services.lab.commands import run, tail
+from services.lab.errors import LabError
 from services.lab.extras import prometheus
 from services.lab.state import free_ports
 from tests.support.ship_chart import CHECKOUT

@@ -9,7 +9,7 @@ from urllib.request import urlopen
 
 from services.lab import credentials, tools
 from services.lab.client import is_ready
-from services.lab.errors import tail
+from services.lab.commands import tail
 from services.lab.state import State
 from shared.bus.connection import Bus
 from shared.bus.login import Login

@@ -14,7 +14,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from services.lab.client import is_ready
-from services.lab.errors import tail
+from services.lab.commands import tail
 from services.lab.lab import Lab
 from services.lab.nats import Nats
 from services.lab.processes import MARK

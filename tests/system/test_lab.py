@@ -8,10 +8,11 @@ from contextlib import closing
 
 import pytest
 
-from services.lab.client import has_condition, is_ready
+from services.lab.client import is_ready
 from services.lab.lab import Lab
 from services.lab.nodes import ZONE
 from shared.api.kinds import CLAIM, NODE, POD, VOLUME
+from shared.api.objects import has_condition
 from shared.api.services import SERVICES
 from tests.support.lab_checks import alive, claim, lab_command, pod, processes_of
 

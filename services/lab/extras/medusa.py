@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from services.lab import images, oci, tools
-from services.lab.errors import run
+from services.lab.commands import run
 from shared.api.medusa import IMAGE
 
 VERSION = IMAGE.rpartition(":")[2]

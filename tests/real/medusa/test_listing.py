@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from services.lab.errors import run
+from services.lab.commands import run
 from services.lab.extras import medusa
 from shared.api import kinds
 from shared.api.merging import overlay

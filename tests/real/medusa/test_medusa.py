@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from services.lab.client import ApiError
-from services.lab.errors import run
+from services.lab.commands import run
 from services.lab.extras import medusa
 from shared.api import kinds
 from shared.api.merging import overlay

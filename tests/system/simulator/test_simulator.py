@@ -11,10 +11,10 @@ from services.cassandra.clients import statements
 from services.cassandra.clients.management import Management, ManagementBusy, ManagementError
 from services.cassandra.clients.statements import DEFAULT_SUPERUSER
 from services.cassandra.model.ring import Login, NoAnswer, Work, WorkType
-from services.lab.client import has_condition
 from services.lab.simulator.model.roles import SETUP_DELAY
 from shared.api import kinds
 from shared.api.node import StartMode
+from shared.api.objects import has_condition
 from shared.cql.credentials import Credentials
 from tests.support.handmade import Handmade
 from tests.support.simulator import SimulatorError

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from services.cassandra.node.sidecar.volume import Places
-from services.lab.errors import run
+from services.lab.commands import run
 from services.lab.extras import medusa
 from shared.api.sidecar import Result
 from tests.unit.medusa.test_restore_loading import TABLE

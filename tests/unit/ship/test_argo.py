@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from services.lab import tools
-from services.lab.errors import run
+from services.lab.commands import run
 from tests.support.ship_chart import CHECKOUT
 
 CHECKS = yaml.safe_load((CHECKOUT / "deploy/argocd/health.yaml").read_text())["data"]

@@ -5,7 +5,7 @@ import yaml
 
 from deploy import release
 from services.lab import tools
-from services.lab.errors import run
+from services.lab.commands import run
 
 IMAGE = "registry.example.com:5000/team/ringkeeper"
 
