@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from services.machine_scaler.planning.fleet import Machine
+from services.machine_scaler.planning.machine import Machine
 from shared.api import kinds
 from shared.api.machines import DEPLOYMENT_LABEL, MachinePhase
 from shared.api.objects import Key, has_condition, key_of, labels_of

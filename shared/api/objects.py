@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from shared.api.kinds import Kind
+
 Obj = Mapping[str, Any]
 
 
@@ -49,6 +51,17 @@ def is_deleting(obj: Obj) -> bool:
 def controller_of(obj: Obj) -> Obj | None:
     references: list[Obj] = obj["metadata"].get("ownerReferences") or []
     return next((each for each in references if each.get("controller")), None)
+
+
+def controller_reference(owner: Obj, kind: Kind) -> Obj:
+    """The entry of a child's `ownerReferences` that makes `owner` its controller."""
+    return {
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "name": name_of(owner),
+        "uid": uid_of(owner),
+        "controller": True,
+    }
 
 
 def condition_of(obj: Obj, condition_type: str) -> Obj | None:

@@ -4,7 +4,15 @@ from typing import Any
 
 from shared.api.kinds import K8SSANDRA, RING_TASK, Kind
 from shared.api.labels import CLUSTER, OWNER_GENERATION, OWNER_UID
-from shared.api.objects import Obj, annotations_of, generation_of, labels_of, name_of, uid_of
+from shared.api.objects import (
+    Obj,
+    annotations_of,
+    controller_reference,
+    generation_of,
+    labels_of,
+    name_of,
+    uid_of,
+)
 from shared.api.steps import Ownership
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -47,17 +55,7 @@ def stamped(
             each for each in existing if not each.get("controller") and each["uid"] != uid_of(owner)
         ]
         if ownership is Ownership.OWNED:
-            wanted.append(_reference_to(owner_kind, owner))
+            wanted.append(controller_reference(owner, owner_kind))
         if wanted != existing:
             metadata["ownerReferences"] = wanted
     return {**body, "metadata": metadata}
-
-
-def _reference_to(kind: Kind, owner: Obj) -> Obj:
-    return {
-        "apiVersion": kind.api_version,
-        "kind": kind.name,
-        "name": name_of(owner),
-        "uid": uid_of(owner),
-        "controller": True,
-    }

@@ -95,7 +95,7 @@ class Handmade:
         return eventually(lambda: self.pod(name)["status"]["podIP"])
 
     def is_ready(self, name):
-        return has_condition(self.pod(name) or {}, "Ready")
+        return has_condition(self.pod(name), "Ready")
 
     def await_ready(self, name):
         eventually(lambda: self.is_ready(name))

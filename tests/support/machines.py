@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from services.lab.client import Kube
-from services.machine_scaler.planning.fleet import Machine
+from services.machine_scaler.planning.machine import Machine
 from services.machine_scaler.planning.nodes import machine_of
 from shared.api import kinds, names
 from shared.api import machines as api

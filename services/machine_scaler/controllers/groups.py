@@ -7,7 +7,7 @@ from typing import TypeVar
 from services.machine_scaler.controllers.base import ScalerController, acts, list_after, now
 from services.machine_scaler.controllers.refusals import Refusals
 from services.machine_scaler.planning import deployments, sets
-from services.machine_scaler.planning.family import children_of, is_disowned, parent_name
+from services.machine_scaler.planning.owners import children_of, is_disowned, parent_name
 from services.machine_scaler.settings import ScalerSettings
 from shared.api import kinds
 from shared.api.kinds import Kind

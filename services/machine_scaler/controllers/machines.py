@@ -9,11 +9,16 @@ from typing import assert_never
 import structlog
 
 from services.machine_scaler import providers
-from services.machine_scaler.controllers import tenants
+from services.machine_scaler.controllers import node_contents
 from services.machine_scaler.controllers.base import ScalerController, list_after, now
-from services.machine_scaler.planning import family, health, life, nodes, teardown
+from services.machine_scaler.planning import (
+    health,
+    lifecycle,
+    nodes,
+    patches,
+    teardown,
+)
 from services.machine_scaler.planning.conditions import Verdict
-from services.machine_scaler.planning.fleet import Machine
 from services.machine_scaler.planning.instances import (
     Call,
     CreateInstance,
@@ -21,6 +26,7 @@ from services.machine_scaler.planning.instances import (
     EvictPods,
     Failure,
 )
+from services.machine_scaler.planning.machine import Machine
 from services.machine_scaler.planning.machine_state import MachineState
 from services.machine_scaler.providers.base import FAILURES, Provider, ProviderError
 from services.machine_scaler.settings import ScalerSettings
@@ -99,15 +105,15 @@ class MachineController(ScalerController[MachineState, Call]):
             state = replace(state, node=node)
         else:
             state = await self._search(state)
-        if machine.joined_as and health.ailment(state.node):
+        if machine.joined_as and health.problem_of(state.node):
             state = self._among_peers(state, self.cache.list(kinds.NODE))
             state = replace(state, paused=self._is_paused(owner))
         if machine.deleting:
-            return await self._with_tenants(state)
-        return await self._doubting(state) if self._would_fail(state) else state
+            return await self._with_contents(state)
+        return await self._with_live_nodes(state) if self._would_fail(state) else state
 
     def plan(self, snapshot: MachineState) -> Plan[Call]:
-        return life.plan(snapshot)
+        return lifecycle.plan(snapshot)
 
     async def perform(self, step: Call, snapshot: MachineState) -> None:
         owner = snapshot.machine.obj
@@ -156,7 +162,7 @@ class MachineController(ScalerController[MachineState, Call]):
             instance = await self._provider(machine.obj).find(machine.name)
         except FAILURES as error:
             return replace(state, obstacle=Verdict(False, "ProviderFailing", str(error)))
-        if instance is None and not family.has_finalizer(found) and not machine.deleting:
+        if instance is None and not patches.has_finalizer(found) and not machine.deleting:
             message = f"Waiting for MachineClass {name_of(found)} to be taken up."
             return replace(state, obstacle=Verdict(False, "Creating", message))
         state = replace(state, instance=instance)
@@ -180,16 +186,16 @@ class MachineController(ScalerController[MachineState, Call]):
             for step in self.plan(state).steps
         )
 
-    async def _doubting(self, state: MachineState) -> MachineState:
+    async def _with_live_nodes(self, state: MachineState) -> MachineState:
         """Failing cannot be taken back, so it is judged again on Nodes that were read live."""
         live = await self._live_nodes(state)
         return self._among_peers(replace(state, node=_node_among(state, live)), live)
 
-    async def _with_tenants(self, state: MachineState) -> MachineState:
-        if not family.has_finalizer(state.machine.obj):
+    async def _with_contents(self, state: MachineState) -> MachineState:
+        if not patches.has_finalizer(state.machine.obj):
             return state
         if name := state.node_name:
-            cached = replace(state, tenants=tenants.cached(self.cache, name, state.node))
+            cached = replace(state, contents=node_contents.cached(self.cache, name, state.node))
             if teardown.ring_hold(cached) and not state.destroyed:
                 return cached
             found = await self.kube.get(kinds.NODE, Key("", name))
@@ -199,8 +205,8 @@ class MachineController(ScalerController[MachineState, Call]):
             state = replace(state, node=_node_among(state, live))
         if not (name := name or state.node_name):
             return state
-        carried = await tenants.live(self.kube, self.cache, name, state)
-        return replace(state, tenants=carried)
+        carried = await node_contents.live(self.kube, self.cache, name, state)
+        return replace(state, contents=carried)
 
     async def _evict(self, pods: Iterable[Obj]) -> str | None:
         refusal = None

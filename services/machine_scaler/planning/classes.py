@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from services.machine_scaler.planning import family
+from services.machine_scaler.planning import patches
 from services.machine_scaler.planning.conditions import Verdict, conditions, status_steps
-from services.machine_scaler.planning.fleet import created_at, seconds_until
 from services.machine_scaler.planning.instances import Instance
+from services.machine_scaler.planning.machine import created_at, seconds_until
 from shared.api import kinds
 from shared.api import machines as api
 from shared.api.machines import MachineClassStatus, Orphan
@@ -43,15 +43,15 @@ def plan(snapshot: Snapshot) -> Plan[None]:
         return Plan(_status(snapshot, earlier, failing), wake_after=FAILING_POLL)
     orphans = _orphans(snapshot, earlier)
     if is_deleting(owner) and not users and not orphans:
-        return Plan((family.without_finalizer(owner),) if family.has_finalizer(owner) else ())
+        return Plan((patches.without_finalizer(owner),) if patches.has_finalizer(owner) else ())
 
     ready = Verdict(True, "Ready")
     if is_deleting(owner):
         awaited = listed([*users, *(each.name for each in orphans)])
         ready = Verdict(False, "InUse", f"It is deleted once machine {awaited} is gone.")
     steps: list[KubeStep] = [*_status(snapshot, orphans, ready)]
-    if not family.has_finalizer(owner) and not is_deleting(owner):
-        steps.append(family.with_finalizer(owner))
+    if not patches.has_finalizer(owner) and not is_deleting(owner):
+        steps.append(patches.with_finalizer(owner))
     deadlines = {each.name: each.since + snapshot.grace for each in orphans}
     steps += (_stand_in(owner, name) for name, deadline in deadlines.items() if deadline <= now)
     poll = min(LONGEST_POLL, snapshot.grace.total_seconds())

@@ -4,9 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from services.machine_scaler.planning import family, lineage, rollout, templates, triggers
+from services.machine_scaler.planning import (
+    owners,
+    patches,
+    restores,
+    revisions,
+    rollout,
+    templates,
+    triggers,
+)
 from services.machine_scaler.planning.conditions import Verdict, conditions, status_steps
-from services.machine_scaler.planning.fleet import (
+from services.machine_scaler.planning.machine import (
     Machine,
     in_deletion_order,
     number_in,
@@ -43,20 +51,20 @@ class Snapshot:
 
     @cached_property
     def sets(self) -> list[Obj]:
-        own = family.children_of(self.owner, kinds.MACHINE_DEPLOYMENT, self.all_sets)
+        own = owners.children_of(self.owner, kinds.MACHINE_DEPLOYMENT, self.all_sets)
         return [each for each in own if not is_deleting(each)]
 
     @cached_property
     def desired(self) -> int:
         """The replicas that the sets were last sized for."""
-        latest = lineage.latest(self.sets)
+        latest = revisions.latest(self.sets)
         return number_in(latest, api.DESIRED, latest["spec"].get("replicas", 1)) if latest else 1
 
     @cached_property
     def by_set(self) -> Mapping[str, list[Machine]]:
         return {
             name_of(each): [
-                *map(Machine, family.children_of(each, kinds.MACHINE_SET, self.all_machines))
+                *map(Machine, owners.children_of(each, kinds.MACHINE_SET, self.all_machines))
             ]
             for each in self.sets
         }
@@ -74,11 +82,11 @@ def plan(snapshot: Snapshot) -> Plan[None]:
     owner, spec, now = snapshot.owner, snapshot.spec, snapshot.now
     if is_deleting(owner):
         return Plan()
-    until = family.restoring_until(owner, now, complete=_is_complete(snapshot))
-    if family.is_copy(owner) and not until:
-        return family.end_of_restore(owner)
-    obstacle = family.restoring(until) if until else templates.problem_with(spec)
-    steps: Sequence[KubeStep] = family.adoptions(
+    until = restores.restoring_until(owner, now, complete=_is_complete(snapshot))
+    if restores.is_copy(owner) and not until:
+        return restores.end_of_restore(owner)
+    obstacle = restores.restoring(until) if until else templates.problem_with(spec)
+    steps: Sequence[KubeStep] = owners.adoptions(
         owner, kinds.MACHINE_DEPLOYMENT, kinds.MACHINE_SET, snapshot.sets
     )
     if not steps and not obstacle:
@@ -89,7 +97,7 @@ def plan(snapshot: Snapshot) -> Plan[None]:
         *(each.available_from(spec.min_ready_seconds) for each in snapshot.machines),
     )
     status = status_steps(kinds.MACHINE_DEPLOYMENT, owner, _status(snapshot, obstacle))
-    proven = (family.PROVE_OWNER, *steps) if steps else ()
+    proven = (patches.PROVE_OWNER, *steps) if steps else ()
     return Plan((*status, *proven), wake_after=seconds_until(now, moments))
 
 
@@ -136,11 +144,11 @@ def _allot(snapshot: Snapshot, current: Obj | None, chosen: set[Machine]) -> rol
 
 def _set_steps(snapshot: Snapshot) -> Iterator[KubeStep]:
     owner, spec = snapshot.owner, snapshot.spec
-    current, chosen = lineage.current_set(spec, snapshot.sets), _asked_for(snapshot)
+    current, chosen = revisions.current_set(spec, snapshot.sets), _asked_for(snapshot)
     allotment = _allot(snapshot, current, chosen)
     chosen.update(allotment.retired)
     old = [each for each in snapshot.sets if each is not current]
-    revision = 1 + max(map(lineage.revision_of, old), default=0)
+    revision = 1 + max(map(revisions.revision_of, old), default=0)
     # The old sets first: each must have stopped making machines before another begins.
     for machine_set in old:
         own = snapshot.by_set[name_of(machine_set)]
@@ -150,11 +158,11 @@ def _set_steps(snapshot: Snapshot) -> Iterator[KubeStep]:
             staying = sum(not each.going and each not in chosen for each in own)
             yield from _resize(snapshot, machine_set, chosen, staying, None)
     if current:
-        revision = max(revision, lineage.revision_of(current))
+        revision = max(revision, revisions.revision_of(current))
         yield from _resize(snapshot, current, chosen, allotment.new_replicas, revision)
     else:
         taken = set(map(name_of, snapshot.all_sets))
-        yield lineage.creation(owner, spec, allotment.new_replicas, revision, taken)
+        yield revisions.creation(owner, spec, allotment.new_replicas, revision, taken)
 
 
 def _resize(
@@ -170,7 +178,7 @@ def _resize(
             yield triggers.marking(machine, mark)
         times.append(mark)
     stamp = max(filter(None, times), default=None)
-    yield from lineage.update(
+    yield from revisions.update(
         snapshot.owner,
         snapshot.spec,
         machine_set,
@@ -184,10 +192,10 @@ def _own_steps(snapshot: Snapshot) -> Iterator[PatchOwner]:
     owner = snapshot.owner
     wanted = {
         api.TRIGGER: snapshot.triggers.remaining,
-        **family.settling(owner),
+        **restores.settling(owner),
         **_capacity(snapshot),
     }
-    changes = family.annotating(
+    changes = patches.annotating(
         {k: v for k, v in wanted.items() if annotations_of(owner).get(k) != v}
     )
     if "replicas" not in owner["spec"]:  # /scale fails without them
@@ -221,7 +229,7 @@ def _status(snapshot: Snapshot, obstacle: Verdict | None) -> MachineDeploymentSt
     updated = [
         machine
         for each in snapshot.sets
-        if lineage.is_up_to_date(spec, each)
+        if revisions.is_up_to_date(spec, each)
         for machine in snapshot.by_set[name_of(each)]
     ]
     outdated = len(machines) - len(updated)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from services.machine_scaler.planning.fleet import Machine, moment
+from services.machine_scaler.planning.machine import Machine, moment
 from shared.api import machines as api
 from shared.api.machines import MachinePhase
 from shared.api.objects import Obj, condition_of, has_condition, labels_of
@@ -22,11 +22,11 @@ class Peer:
     node: Obj | None
 
     @property
-    def is_ill(self) -> bool:
-        return self.machine.joined_as is not None and ailment(self.node) is not None
+    def is_unhealthy(self) -> bool:
+        return self.machine.joined_as is not None and problem_of(self.node) is not None
 
 
-def ailment(node: Obj | None) -> str | None:
+def problem_of(node: Obj | None) -> str | None:
     if node is None:
         return "is gone"
     if not has_condition(node, "Ready"):
@@ -34,7 +34,7 @@ def ailment(node: Obj | None) -> str | None:
     return next((f"reports {name}" for name in BAD_CONDITIONS if has_condition(node, name)), None)
 
 
-def ailing_since(node: Obj | None) -> datetime | None:
+def unhealthy_since(node: Obj | None) -> datetime | None:
     """By the Node's own account, which holds even if a recovery in between went unseen."""
     if node is None:
         return None
@@ -56,13 +56,13 @@ def freeze(machine: Machine, peers: Sequence[Peer]) -> str | None:
     joined = [peer for peer in counted if peer.machine.joined_as]
     scopes = {"this namespace": joined, _group(machine): _of_group(machine, joined)}
     for scope, members in scopes.items():
-        ill = sum(peer.is_ill for peer in members)
-        if ill >= FREEZE_COUNT and ill > FREEZE_SHARE * len(members):
-            return f"{ill} of the {len(members)} machines of {scope} are unhealthy"
+        unhealthy = sum(peer.is_unhealthy for peer in members)
+        if unhealthy >= FREEZE_COUNT and unhealthy > FREEZE_SHARE * len(members):
+            return f"{unhealthy} of the {len(members)} machines of {scope} are unhealthy"
     return None
 
 
-def repair_ahead(machine: Machine, ill_since: datetime, peers: Sequence[Peer]) -> str | None:
+def repair_ahead(machine: Machine, unhealthy_at: datetime, peers: Sequence[Peer]) -> str | None:
     """The machine whose turn comes first: a deployment repairs one at a time."""
     for peer in _of_group(machine, peers):
         other = peer.machine
@@ -71,9 +71,9 @@ def repair_ahead(machine: Machine, ill_since: datetime, peers: Sequence[Peer]) -
         if other.phase is MachinePhase.FAILED or other.joined_as is None:
             return other.name
         healthy = condition_of(other.obj, "Healthy")
-        if peer.is_ill and healthy and healthy["status"] == "False":
+        if peer.is_unhealthy and healthy and healthy["status"] == "False":
             theirs = datetime.fromisoformat(healthy["lastTransitionTime"])
-            if (theirs, other.name) < (ill_since, machine.name):
+            if (theirs, other.name) < (unhealthy_at, machine.name):
                 return other.name
     return None
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from services.machine_scaler.planning.conditions import Verdict
-from services.machine_scaler.planning.fleet import Machine
 from services.machine_scaler.planning.health import Peer
 from services.machine_scaler.planning.instances import DestroyInstance, Failure, Instance
+from services.machine_scaler.planning.machine import Machine
 from shared.api.caching import cached_property
 from shared.api.disks import Disk
 from shared.api.labels import MACHINE_POOL
@@ -16,7 +16,7 @@ from shared.api.objects import Obj, labels_of, name_of
 
 
 @dataclass(frozen=True)
-class Tenants:
+class NodeContents:
     """What a Node that is to go still carries."""
 
     pods: Sequence[Obj] = ()
@@ -35,7 +35,7 @@ class MachineState:
     obstacle: Verdict | None = None  # why the provider cannot be used, or has not answered
     peers: Sequence[Peer] = ()  # only while the machine is unhealthy
     paused: bool = False  # its K8ssandra is; likewise
-    tenants: Tenants = field(default_factory=Tenants)  # only while it is being deleted
+    contents: NodeContents = field(default_factory=NodeContents)  # only while it is being deleted
     failures: Mapping[type, Failure] = field(default_factory=dict)  # by sort of call
     destroyed: bool = False  # the provider has confirmed that the instance is gone
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from services.machine_scaler.planning import family, nodes
-from services.machine_scaler.planning.fleet import moment
+from services.machine_scaler.planning import nodes, patches
+from services.machine_scaler.planning.machine import moment
 from services.machine_scaler.planning.pools import Pool, Snapshot
 from services.machine_scaler.planning.sizing import COMPONENT
 from shared.api import kinds, labels, names
@@ -155,7 +155,7 @@ def _cordons(pools: Sequence[Pool], record: RingRecord, mover: str | None) -> It
 
 def _cordoning(node: Obj, pod: str | None) -> Patch:
     changes = {
-        **family.annotating({api.CORDONED_FOR: pod}),
+        **patches.annotating({api.CORDONED_FOR: pod}),
         "spec": {"unschedulable": True if pod else None},
     }
     return Patch(kinds.NODE, node, changes, Ownership.FOREIGN)

@@ -19,7 +19,7 @@ def provider_id_of(node_or_machine: Obj) -> str | None:
     return node_or_machine.get("spec", {}).get("providerID") or None
 
 
-def dressing(node: Obj, machine: Obj, template: NodeTemplate) -> tuple[Patch, ...]:
+def template_patch(node: Obj, machine: Obj, template: NodeTemplate) -> tuple[Patch, ...]:
     """One write, so that no pod sees the pool's label without its taint."""
     namespace, name = key_of(machine)
     wanted = {f"{each.key}:{each.effect}": each.wire() for each in template.taints}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from services.machine_scaler.planning import nodes, templates, triggers
-from services.machine_scaler.planning.fleet import Machine
+from services.machine_scaler.planning.machine import Machine
 from shared.api import labels, names
 from shared.api import machines as api
 from shared.api.caching import cached_property

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from services.machine_scaler.planning.conditions import Verdict
-from services.machine_scaler.planning.fleet import Machine, in_deletion_order
+from services.machine_scaler.planning.machine import Machine, in_deletion_order
 from shared.api.machines import MachinePhase, MachineSetSpec
 from shared.api.objects import Obj, condition_of, generation_of
 

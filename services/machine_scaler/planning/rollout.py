@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from services.machine_scaler.planning.fleet import Machine, in_deletion_order
+from services.machine_scaler.planning.machine import Machine, in_deletion_order
 from shared.api.machines import MachineDeploymentSpec
 
 

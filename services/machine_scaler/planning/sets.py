@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from services.machine_scaler.planning import family, templates
+from services.machine_scaler.planning import owners, patches, restores, templates
 from services.machine_scaler.planning.conditions import Verdict, conditions, status_steps
-from services.machine_scaler.planning.fleet import (
+from services.machine_scaler.planning.machine import (
     Machine,
     in_deletion_order,
     number_in,
@@ -22,7 +22,15 @@ from services.machine_scaler.planning.progress import ceiling, counts, shortfall
 from shared.api import kinds, names
 from shared.api import machines as api
 from shared.api.machines import MachinePhase, MachineSetSpec, MachineSetStatus
-from shared.api.objects import Obj, annotations_of, controller_of, is_deleting, name_of, uid_of
+from shared.api.objects import (
+    Obj,
+    annotations_of,
+    controller_of,
+    controller_reference,
+    is_deleting,
+    name_of,
+    uid_of,
+)
 from shared.api.phrases import clock
 from shared.api.steps import Create, Delete, KubeStep, Ownership, Patch, PatchOwner, Plan
 
@@ -44,15 +52,15 @@ def plan(snapshot: Snapshot) -> Plan[None]:
     if is_deleting(owner) or snapshot.disowned:
         return Plan()
     spec = MachineSetSpec.model_validate(owner["spec"])
-    own = family.children_of(owner, kinds.MACHINE_SET, snapshot.machines)
+    own = owners.children_of(owner, kinds.MACHINE_SET, snapshot.machines)
     machines = [Machine(each) for each in own]
     present = [each for each in machines if not each.deleting]
-    until = family.restoring_until(owner, now, complete=len(present) >= spec.replicas)
-    if family.is_copy(owner) and not until:
-        return family.end_of_restore(owner)
-    obstacle = family.restoring(until) if until else templates.problem_with(spec)
+    until = restores.restoring_until(owner, now, complete=len(present) >= spec.replicas)
+    if restores.is_copy(owner) and not until:
+        return restores.end_of_restore(owner)
+    obstacle = restores.restoring(until) if until else templates.problem_with(spec)
 
-    steps: Sequence[KubeStep] = family.adoptions(owner, kinds.MACHINE_SET, kinds.MACHINE, own)
+    steps: Sequence[KubeStep] = owners.adoptions(owner, kinds.MACHINE_SET, kinds.MACHINE, own)
     if not steps and not obstacle:
         steps = tuple(_steps(snapshot, spec, present, room=ceiling(spec) - len(own)))
     ready = obstacle or snapshot.refusal or shortfall(spec, machines, now) or Verdict(True, "Ready")
@@ -64,7 +72,7 @@ def plan(snapshot: Snapshot) -> Plan[None]:
         *(each.request_expires(snapshot.grace) for each in machines),
         *(each.available_from(spec.min_ready_seconds) for each in machines),
     )
-    proven = (family.PROVE_OWNER, *steps) if steps else ()
+    proven = (patches.PROVE_OWNER, *steps) if steps else ()
     return Plan(
         (*status_steps(kinds.MACHINE_SET, owner, status), *proven),
         wake_after=seconds_until(now, moments),
@@ -105,7 +113,7 @@ def _steps(
 def _own_changes(owner: Obj, spec: MachineSetSpec) -> Obj:
     # /scale fails on a resource that states no replicas.
     stated = {} if "replicas" in owner["spec"] else {"spec": {"replicas": spec.replicas}}
-    return {**stated, **family.annotating(family.settling(owner))}
+    return {**stated, **patches.annotating(restores.settling(owner))}
 
 
 def _is_given_up(snapshot: Snapshot, machine: Machine) -> bool:
@@ -119,9 +127,9 @@ def _observation(machine: Machine, now: datetime) -> Obj:
     """Note on our own clock when a request for deletion began, and forget a cancelled one."""
     seen = machine.request_seen
     if machine.requested and (seen is None or seen > now):
-        return family.annotating({api.DELETE_MACHINE_SEEN: clock(now)})
+        return patches.annotating({api.DELETE_MACHINE_SEEN: clock(now)})
     if seen and not machine.requested:
-        return family.annotating({api.DELETE_MACHINE_SEEN: None})
+        return patches.annotating({api.DELETE_MACHINE_SEEN: None})
     return {}
 
 
@@ -131,7 +139,7 @@ def _creations(snapshot: Snapshot, spec: MachineSetSpec, missing: int) -> Iterat
     first = index = number_in(owner, api.NEXT_MACHINE, 0)
     metadata = {
         **templates.machine_metadata(owner, spec)["metadata"],
-        "ownerReferences": [family.reference_to(owner, kinds.MACHINE_SET)],
+        "ownerReferences": [controller_reference(owner, kinds.MACHINE_SET)],
     }
     missing = min(missing, MOST_CREATED_A_PASS)
     while (name := _machine_name(owner, index)) in taken or missing > 0:
@@ -144,7 +152,7 @@ def _creations(snapshot: Snapshot, spec: MachineSetSpec, missing: int) -> Iterat
             missing -= 1
         index += 1
     if index != first:
-        yield PatchOwner(family.annotating({api.NEXT_MACHINE: str(index)}))
+        yield PatchOwner(patches.annotating({api.NEXT_MACHINE: str(index)}))
 
 
 def _machine_name(owner: Obj, index: int) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from services.machine_scaler.planning import family, triggers
-from services.machine_scaler.planning.fleet import in_deletion_order
+from services.machine_scaler.planning import patches, triggers
+from services.machine_scaler.planning.machine import in_deletion_order
 from services.machine_scaler.planning.pools import Pool, zone_of
 from shared.api import kinds, labels
 from shared.api import machines as api
@@ -24,7 +24,7 @@ def size_of(pool: Pool) -> int:
 
 
 def steps(pool: Pool, deletion_policy: str) -> Iterator[KubeStep]:
-    deployment, ownership = pool.deployment, _hold(pool, deletion_policy)
+    deployment, ownership = pool.deployment, _ownership(pool, deletion_policy)
     if pool.awaited:  # adopt before counting
         return
     yield from _occupancy(pool)
@@ -59,11 +59,11 @@ def _occupancy(pool: Pool) -> Iterator[Patch]:
     for machine in pool.staying:
         resident = residents.get(machine.node_name or "")
         if bool(resident) != machine.holds_member and (resident or pool.is_placed):
-            changes = family.annotating({api.HOLDS_MEMBER: resident})
+            changes = patches.annotating({api.HOLDS_MEMBER: resident})
             yield Patch(kinds.MACHINE, machine.obj, changes, Ownership.FOREIGN)
 
 
-def _hold(pool: Pool, deletion_policy: str) -> Ownership:
+def _ownership(pool: Pool, deletion_policy: str) -> Ownership:
     """Volumes that outlive the cluster keep the machines that they are part of."""
     has_disks = any(map(pool.disk_of, pool.places))
     portable = has_disks and not any(map(pool.local_disk_of, pool.places))

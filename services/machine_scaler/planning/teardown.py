@@ -6,10 +6,10 @@ No timeout overrides a hold, so a machine that has data on a local volume outliv
 from dataclasses import dataclass
 from datetime import datetime
 
-from services.machine_scaler.planning import family, health, nodes
+from services.machine_scaler.planning import health, nodes, patches, restores
 from services.machine_scaler.planning.conditions import Verdict, conditions, since, status_steps
-from services.machine_scaler.planning.fleet import created_at
 from services.machine_scaler.planning.instances import Call, DestroyInstance, EvictPods
+from services.machine_scaler.planning.machine import created_at
 from services.machine_scaler.planning.machine_state import MachineState
 from shared.api import claims, kinds, labels
 from shared.api import machines as api
@@ -45,12 +45,12 @@ class _Stage:
 
 def plan(state: MachineState) -> Plan[Call]:
     machine = state.machine.obj
-    if not family.has_finalizer(machine):
+    if not patches.has_finalizer(machine):
         return Plan()
-    if steps := family.rescue(machine):
+    if steps := restores.rescue(machine):
         return Plan(steps)
-    if state.destroyed and not state.tenants.endangered:
-        return Plan((*_remains(state), family.without_finalizer(machine)))
+    if state.destroyed and not state.contents.endangered:
+        return Plan((*_remains(state), patches.without_finalizer(machine)))
     stage = _held(state) or _emptying(state) or _destroying(state)
     draining = Verdict(True, stage.reason) if stage.draining else None
     status = MachineStatus.model_validate(state.machine.status).copy_with(
@@ -64,8 +64,8 @@ def plan(state: MachineState) -> Plan[Call]:
 
 def ring_hold(state: MachineState) -> str | None:
     """It follows from what the Node carries, so nothing has to remember to set or lift it."""
-    node, tenants = state.node, state.tenants
-    if held := [str(key_of(d.claim)) for d in tenants.disks if claims.is_cassandras(d.claim)]:
+    node, contents = state.node, state.contents
+    if held := [str(key_of(d.claim)) for d in contents.disks if claims.is_cassandras(d.claim)]:
         return (
             f"It holds the disk of claim {listed(held)}. A rack with `machines` moves its "
             "member; otherwise cordon the Node and replace that with a RingTask, or delete the "
@@ -73,7 +73,7 @@ def ring_hold(state: MachineState) -> str | None:
         )
     if node is None or labels.MACHINE_POOL not in labels_of(node) or _is_dead(state):
         return None
-    members = [pod for pod in tenants.pods if CASSANDRA.items() <= labels_of(pod).items()]
+    members = [pod for pod in contents.pods if CASSANDRA.items() <= labels_of(pod).items()]
     if members:
         return (
             f"It runs {listed(str(key_of(pod)) for pod in members)}. A rack with `machines` moves "
@@ -88,9 +88,9 @@ def _held(state: MachineState) -> _Stage | None:
         return _Stage("Held", f"Waiting for annotation {listed(holds)} to be removed.")
     if why := ring_hold(state):
         return _Stage(HELD_BY_RING, why)  # not cordoned, or its member could not restart
-    if disks := state.tenants.disks:
+    if disks := state.contents.disks:
         return _Stage("HeldByVolume", why_kept(disks))
-    if endangered := state.tenants.endangered:
+    if endangered := state.contents.endangered:
         return _Stage(claims.TERMINATING, claims.how_to_save(endangered))
     if obstacle := state.obstacle:
         return _Stage(obstacle.reason, obstacle.message)
@@ -117,7 +117,7 @@ def _silent_since(state: MachineState) -> datetime | None:
     node = state.node
     if node is None or has_condition(node, "Ready"):
         return None
-    return health.ailing_since(node) or created_at(node)
+    return health.unhealthy_since(node) or created_at(node)
 
 
 def _freeze(state: MachineState) -> str | None:
@@ -142,10 +142,10 @@ def _emptying(state: MachineState) -> _Stage | None:
         return _Stage("Cordoning", f"Cordoning Node {state.node_name}.", cordon)
     if _is_dead(state):
         return None
-    if crowd := _freeze(state):
+    if outage := _freeze(state):
         advice = "Mend what they share, or set drainTimeout if this one is lost for good."
-        return _Stage("Frozen", f"{crowd}, so it is not destroyed undrained. {advice}")
-    if leaving := [pod for pod in state.tenants.pods if not _stays(pod)]:
+        return _Stage("Frozen", f"{outage}, so it is not destroyed undrained. {advice}")
+    if leaving := [pod for pod in state.contents.pods if not _stays(pod)]:
         return _draining(state, leaving)
     if attached := _attached(state):
         message = f"Waiting for volume {listed(attached)} to be detached, lest it go too."
@@ -176,24 +176,24 @@ def _draining(state: MachineState, leaving: list[Obj]) -> _Stage:
 
 def _attached(state: MachineState) -> list[str]:
     """Without the volumes of the pods that stay, which nothing will detach."""
-    tenants = state.tenants
+    contents = state.contents
     in_use = {
         Key(key_of(pod).namespace, volume["persistentVolumeClaim"]["claimName"])
-        for pod in tenants.pods
+        for pod in contents.pods
         if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
         for volume in pod["spec"].get("volumes", ())
         if "persistentVolumeClaim" in volume
     }
-    kept = {v for v, ref in tenants.claims.items() if Key(ref["namespace"], ref["name"]) in in_use}
+    kept = {v for v, ref in contents.claims.items() if Key(ref["namespace"], ref["name"]) in in_use}
     volumes = (
         each["spec"]["source"].get("persistentVolumeName") or each["metadata"]["name"]
-        for each in tenants.attachments
+        for each in contents.attachments
     )
     return sorted(volume for volume in volumes if volume not in kept)
 
 
 def _destroying(state: MachineState) -> _Stage:
-    steps = (family.PROVE_OWNER, state.destruction)
+    steps = (patches.PROVE_OWNER, state.destruction)
     if failure := state.failures.get(DestroyInstance):
         return _Stage("ProviderFailing", failure.message, steps if failure.retry_in <= 0 else ())
     return _Stage("Destroying", "Waiting for the provider to destroy it.", steps)
@@ -201,16 +201,16 @@ def _destroying(state: MachineState) -> _Stage:
 
 def _remains(state: MachineState) -> tuple[Delete, ...]:
     """Safe only now that the instance is gone, and so cannot still be writing to a volume."""
-    tenants, node = state.tenants, state.node
+    contents, node = state.contents, state.node
     return (
         *(
             Delete(kinds.POD, pod, Ownership.FOREIGN, grace_seconds=0)
-            for pod in tenants.pods
+            for pod in contents.pods
             if pod["metadata"].get("deletionGracePeriodSeconds") != 0
         ),
         *(
             Delete(kinds.ATTACHMENT, each, Ownership.FOREIGN)
-            for each in tenants.attachments
+            for each in contents.attachments
             if not is_deleting(each)
         ),
         *([Delete(kinds.NODE, node, Ownership.FOREIGN)] if node and not is_deleting(node) else ()),

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from services.machine_scaler.planning import family
+from services.machine_scaler.planning import patches
 from services.machine_scaler.planning.conditions import Verdict
-from services.machine_scaler.planning.fleet import (
+from services.machine_scaler.planning.machine import (
     NEVER,
     TRIGGERED_PRIORITY,
     Machine,
@@ -83,5 +83,5 @@ def mark_for(machine_set: Obj, suggested: datetime) -> datetime:
 
 
 def marking(machine: Machine, mark: datetime) -> Patch:
-    changes = family.annotating({api.PRIORITY: str(TRIGGERED_PRIORITY), api.MARK: clock(mark)})
+    changes = patches.annotating({api.PRIORITY: str(TRIGGERED_PRIORITY), api.MARK: clock(mark)})
     return Patch(kinds.MACHINE, machine.obj, changes, Ownership.FOREIGN)

@@ -11,7 +11,7 @@ from services.medusa.snapshot import Snapshot
 from shared.api import kinds, labels, node, sidecar
 from shared.api.drills import DRILL_OF, Run
 from shared.api.medusa import Drill, RestoreFrom
-from shared.api.objects import Obj, uid_of
+from shared.api.objects import Obj, controller_reference
 from shared.api.quantity import amount
 from shared.api.record import RingRecord
 
@@ -39,13 +39,6 @@ _UNSHARED = {"configMap", "downwardAPI", "emptyDir", "ephemeral", "image", "proj
 
 def manifest(snapshot: Snapshot, run: Run, drill: Drill) -> Obj:
     view = snapshot.view
-    owner = {
-        "apiVersion": kinds.K8SSANDRA.api_version,
-        "kind": kinds.K8SSANDRA.name,
-        "name": view.cluster,
-        "uid": uid_of(view.owner),
-        "controller": True,
-    }
     pinned = {"image": view.record.defaults.medusa_image} if view.record else {}
     return {
         "apiVersion": kinds.K8SSANDRA.api_version,
@@ -53,7 +46,7 @@ def manifest(snapshot: Snapshot, run: Run, drill: Drill) -> Obj:
         "metadata": {
             "name": run.ring,
             "labels": {DRILL_OF: view.cluster},
-            "ownerReferences": [owner],
+            "ownerReferences": [controller_reference(view.owner, kinds.K8SSANDRA)],
             # From the start, so that a deletion at any moment takes all that was made for it.
             "finalizers": [labels.RING_FINALIZER],
         },

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from services.machine_scaler.planning.fleet import moment
+from services.machine_scaler.planning.machine import moment
 from shared.api import kinds
 from shared.api import machines as api
 from shared.api.objects import annotations_of, condition_of, name_of

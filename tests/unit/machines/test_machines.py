@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from services.machine_scaler.planning import classes, life
+from services.machine_scaler.planning import classes, lifecycle
 from services.machine_scaler.planning.conditions import Verdict
 from services.machine_scaler.planning.instances import DestroyInstance, EvictPods, Failure
-from services.machine_scaler.planning.machine_state import Tenants
+from services.machine_scaler.planning.machine_state import NodeContents
 from shared.api import kinds, labels
 from shared.api import machines as api
 from shared.api.disks import SELECTED_NODE, Disk
@@ -113,7 +113,7 @@ def test_a_paused_clusters_machine_does_not_fail():
     (name,) = break_nodes(world, 1)
     world.settle().store.seconds += TIMEOUT
     phases = [
-        life.plan(replace(world.state(name), paused=paused)).steps[0].status["phase"]
+        lifecycle.plan(replace(world.state(name), paused=paused)).steps[0].status["phase"]
         for paused in (True, False)
     ]
     assert phases == ["Unknown", "Failed"]
@@ -125,7 +125,7 @@ def test_a_provider_that_does_not_answer_ends_no_creation_and_frees_no_class():
     (name,) = world.settle().machines
     world.store.seconds += 10 * TIMEOUT
     unknown = replace(world.state(name), obstacle=Verdict(False, "ProviderFailing"))
-    assert life.plan(unknown).steps[0].status["phase"] == "Pending"
+    assert lifecycle.plan(unknown).steps[0].status["phase"] == "Pending"
 
     world.delete(kinds.MACHINE_CLASS, "small")
     (owner,) = world.all(kinds.MACHINE_CLASS)
@@ -138,7 +138,7 @@ def test_a_provider_that_does_not_answer_fails_no_machine():
     (name,) = break_nodes(world, 1)
     world.settle().store.seconds += TIMEOUT
     unknown = replace(world.state(name), node=None, obstacle=Verdict(False, "ProviderFailing"))
-    assert life.plan(unknown).steps[0].status["phase"] == "Unknown"
+    assert lifecycle.plan(unknown).steps[0].status["phase"] == "Unknown"
 
 
 @pytest.mark.parametrize(
@@ -172,10 +172,12 @@ class Deleted:
         world.set_ready(self.name, ready)
         world.delete(kinds.MACHINE, self.name)
 
-    def after(self, seconds, tenants, **facts):
+    def after(self, seconds, contents, **facts):
         """The reason that it gives, and the sorts of step that it takes."""
         self.world.store.seconds += seconds
-        steps = life.plan(replace(self.world.state(self.name), tenants=tenants, **facts)).steps
+        steps = lifecycle.plan(
+            replace(self.world.state(self.name), contents=contents, **facts)
+        ).steps
         if steps and isinstance(steps[0], SetStatus):
             self.world.store.patch(kinds.MACHINE, self.name, {"status": steps[0].status})
         sorts = {type(step) for step in steps} & {Delete, Patch, EvictPods, DestroyInstance}
@@ -185,14 +187,14 @@ class Deleted:
 @pytest.mark.parametrize("ready", [True, False])
 def test_no_timeout_takes_a_members_disk(ready):
     deleted = Deleted(ready=ready, cordoned=False, drainTimeout="1s")
-    assert deleted.after(10**6, Tenants([pod()], [disk()])) == ("HeldByRing", set())
-    assert deleted.after(0, Tenants([pod()], [disk()]), node=None) == ("HeldByRing", set())
+    assert deleted.after(10**6, NodeContents([pod()], [disk()])) == ("HeldByRing", set())
+    assert deleted.after(0, NodeContents([pod()], [disk()]), node=None) == ("HeldByRing", set())
     deleted.world.cordon(deleted.name)
-    assert deleted.after(0, Tenants()) == ("Destroying", {DestroyInstance})
+    assert deleted.after(0, NodeContents()) == ("Destroying", {DestroyInstance})
 
 
 def test_a_racks_node_stays_open_while_it_waits_for_its_member_to_move():
-    member = Tenants([pod(labels={labels.COMPONENT: "cassandra"})])
+    member = NodeContents([pod(labels={labels.COMPONENT: "cassandra"})])
     assert Deleted(in_pool=True, cordoned=False).after(0, member) == ("HeldByRing", set())
     assert Deleted(cordoned=False).after(0, member) == ("Cordoning", {Patch})
     assert Deleted().after(0, member) == ("Draining", {EvictPods})
@@ -203,30 +205,33 @@ def test_a_racks_node_stays_open_while_it_waits_for_its_member_to_move():
 def test_a_budget_is_overridden_only_when_asked(timeout, last):
     deleted, refused = Deleted(drainTimeout=timeout), {EvictPods: Failure("No.", 0)}
     for seconds, step in ((7200, EvictPods), (3599, EvictPods), (1, last)):
-        assert deleted.after(seconds, Tenants([pod()]), failures=refused) == ("Draining", {step})
+        assert deleted.after(seconds, NodeContents([pod()]), failures=refused) == (
+            "Draining",
+            {step},
+        )
 
 
 def test_detachment_is_awaited_except_for_pods_that_stay():
     attachment = {"metadata": {"name": "a"}, "spec": {"source": {"persistentVolumeName": "v"}}}
-    attached = Tenants((), (), [attachment], {"v": {"namespace": "db", "name": "logs"}})
+    attached = NodeContents((), (), [attachment], {"v": {"namespace": "db", "name": "logs"}})
     assert Deleted().after(10**6, attached) == ("Detaching", set())
     agent = pod(claim="logs", ownerReferences=[{"kind": "DaemonSet"}])
     assert Deleted().after(0, replace(attached, pods=[agent]))[0] == "Destroying"
 
 
 def test_a_dead_node_is_destroyed_before_its_pods_are_let_go():
-    deleted, tenants = Deleted(ready=False), Tenants([pod()])
-    assert deleted.after(TIMEOUT - 1, tenants) == ("Draining", {EvictPods})
-    assert deleted.after(1, tenants) == ("Destroying", {DestroyInstance})
-    assert deleted.after(0, tenants, destroyed=True)[1] == {Delete}
+    deleted, contents = Deleted(ready=False), NodeContents([pod()])
+    assert deleted.after(TIMEOUT - 1, contents) == ("Draining", {EvictPods})
+    assert deleted.after(1, contents) == ("Destroying", {DestroyInstance})
+    assert deleted.after(0, contents, destroyed=True)[1] == {Delete}
 
 
 @pytest.mark.parametrize("ready", [True, False])
 def test_no_timeout_takes_another_programs_volume_or_a_terminating_claim(ready):
     deleted = Deleted(ready=ready, drainTimeout="1s")
     claim = {"metadata": {"name": "store", "deletionTimestamp": "now"}, "spec": {"volumeName": "v"}}
-    local = Tenants([pod()], [replace(disk(), claim=claim)])
+    local = NodeContents([pod()], [replace(disk(), claim=claim)])
     assert deleted.after(10**6, local) == ("HeldByVolume", set())
-    terminating = Tenants([pod(claim="store")], endangered=[claim])
+    terminating = NodeContents([pod(claim="store")], endangered=[claim])
     for destroyed in (False, True):
         assert deleted.after(0, terminating, destroyed=destroyed) == ("ClaimTerminating", set())

@@ -7,10 +7,17 @@ can come between any two. Each step has the precondition that the fence gives it
 from collections import Counter
 from datetime import timedelta
 
-from services.machine_scaler.planning import classes, deployments, family, life, nodes, sets
-from services.machine_scaler.planning.fleet import Machine
+from services.machine_scaler.planning import (
+    classes,
+    deployments,
+    lifecycle,
+    nodes,
+    owners,
+    sets,
+)
 from services.machine_scaler.planning.health import Peer
 from services.machine_scaler.planning.instances import CreateInstance, DestroyInstance, Instance
+from services.machine_scaler.planning.machine import Machine
 from services.machine_scaler.planning.machine_state import MachineState
 from shared.api import kinds
 from shared.api import machines as api
@@ -141,9 +148,9 @@ class World:
                 deployments.Snapshot(owner, all_sets, machines, None, now, GRACE)
             )
         if kind == kinds.MACHINE_SET:
-            disowned = family.is_disowned(owner, self.all(kinds.MACHINE_DEPLOYMENT))
+            disowned = owners.is_disowned(owner, self.all(kinds.MACHINE_DEPLOYMENT))
             return sets.plan(sets.Snapshot(owner, machines, now, GRACE, disowned))
-        return life.plan(self.state(name_of(owner)))
+        return lifecycle.plan(self.state(name_of(owner)))
 
     def state(self, name):
         owner, node = self.store.get(kinds.MACHINE, name), self.store.get(kinds.NODE, name)

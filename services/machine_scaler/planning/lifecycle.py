@@ -4,10 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from services.machine_scaler.planning import family, health, nodes, teardown, templates
+from services.machine_scaler.planning import (
+    health,
+    nodes,
+    patches,
+    restores,
+    teardown,
+    templates,
+)
 from services.machine_scaler.planning.conditions import Verdict, conditions, since, status_steps
-from services.machine_scaler.planning.fleet import created_at, seconds_until
 from services.machine_scaler.planning.instances import Call, CreateInstance
+from services.machine_scaler.planning.machine import created_at, seconds_until
 from services.machine_scaler.planning.machine_state import MachineState
 from shared.api import kinds
 from shared.api import machines as api
@@ -52,9 +59,9 @@ def _upkeep(state: MachineState) -> tuple[KubeStep, ...]:
     machine, node = state.machine.obj, state.node
     if node is None or _spec_problem(state):
         return ()
-    steps: tuple[KubeStep, ...] = nodes.dressing(node, machine, state.spec.node_template)
-    if not family.has_finalizer(machine):
-        steps = (family.with_finalizer(machine), *steps)
+    steps: tuple[KubeStep, ...] = nodes.template_patch(node, machine, state.spec.node_template)
+    if not patches.has_finalizer(machine):
+        steps = (patches.with_finalizer(machine), *steps)
     return steps
 
 
@@ -68,15 +75,15 @@ def _starting(state: MachineState) -> _Stage:
     provider_id = state.instance.provider_id if state.instance else None
     provider_id = provider_id or (nodes.provider_id_of(node) if node else None)
     changes = {"spec": {"providerID": provider_id}} if provider_id else {}
-    if node and not health.ailment(node) and not _spec_problem(state):
-        marks = {api.JOINED: name_of(node), **family.settling(machine.obj)}
-        joined = PatchOwner({**changes, **family.annotating(marks)})
+    if node and not health.problem_of(node) and not _spec_problem(state):
+        marks = {api.JOINED: name_of(node), **restores.settling(machine.obj)}
+        joined = PatchOwner({**changes, **patches.annotating(marks)})
         return _Stage(MachinePhase.PENDING, "Joining", f"Node {name_of(node)} is ready.", (joined,))
 
     stage = _awaiting_node(state)
     deadline = created_at(machine.obj) + duration(spec.creation_timeout)
     # While the provider cannot be asked, it may well have a Node that is ready.
-    unknown = state.obstacle is not None and family.has_finalizer(machine.obj)
+    unknown = state.obstacle is not None and patches.has_finalizer(machine.obj)
     if state.now >= deadline and not unknown:
         message = f"It had no ready Node after {spec.creation_timeout}. {stage.message}"
         return _Stage(MachinePhase.FAILED, "CreationTimeout", message)
@@ -91,10 +98,10 @@ def _awaiting_node(state: MachineState) -> _Stage:
         return _Stage(MachinePhase.PENDING, obstacle.reason, obstacle.message, wake_after=POLL)
     if node:
         return _Stage(
-            MachinePhase.PENDING, "Joining", f"Node {name_of(node)} {health.ailment(node)}."
+            MachinePhase.PENDING, "Joining", f"Node {name_of(node)} {health.problem_of(node)}."
         )
-    if not family.has_finalizer(machine.obj):
-        finalizer = family.with_finalizer(machine.obj)
+    if not patches.has_finalizer(machine.obj):
+        finalizer = patches.with_finalizer(machine.obj)
         return _Stage(MachinePhase.PENDING, "Creating", "Asking the provider.", (finalizer,))
     if instance:
         message = f"Waiting for its Node. {instance.progress}".strip()
@@ -102,7 +109,7 @@ def _awaiting_node(state: MachineState) -> _Stage:
     if state.spec.provider_id:  # a second instance would inherit the first one's name
         message = f"The provider has no instance of this name, so no {state.spec.provider_id}."
         return _Stage(MachinePhase.PENDING, "InstanceMissing", message, wake_after=POLL)
-    create = (family.PROVE_OWNER, CreateInstance(machine.name, state.spec))
+    create = (patches.PROVE_OWNER, CreateInstance(machine.name, state.spec))
     if failure := state.failures.get(CreateInstance):
         steps = create if failure.retry_in <= 0 else ()
         pause = max(failure.retry_in, 0) or None
@@ -112,42 +119,42 @@ def _awaiting_node(state: MachineState) -> _Stage:
 
 def _running(state: MachineState) -> _Stage:
     machine, now = state.machine, state.now
-    ailment = health.ailment(state.node)
-    if ailment is None:
+    problem = health.problem_of(state.node)
+    if problem is None:
         message = f"Node {state.node_name} is healthy."
         verdicts = {"Healthy": Verdict(True, "Healthy", message)}
         return _Stage(MachinePhase.RUNNING, "Healthy", message, verdicts=verdicts)
 
-    ill_since = since(machine.obj, "Healthy", False, now)
-    trouble = f"Node {state.node_name} {ailment} since {clock(ill_since)}."
-    crowd = health.freeze(machine, state.peers)
+    unhealthy_at = since(machine.obj, "Healthy", False, now)
+    trouble = f"Node {state.node_name} {problem} since {clock(unhealthy_at)}."
+    outage = health.freeze(machine, state.peers)
     was_frozen = condition_of(machine.obj, "Frozen") is not None
-    frozen = Verdict(True, "Frozen", f"{crowd}.") if crowd else Verdict(False, "Thawed")
+    frozen = Verdict(True, "Frozen", f"{outage}.") if outage else Verdict(False, "Thawed")
     marks = {
         "Healthy": Verdict(False, "Unhealthy", trouble),
-        "Frozen": frozen if crowd or was_frozen else None,
+        "Frozen": frozen if outage or was_frozen else None,
     }
     # Nodes come back from an outage one by one, so the last gets its whole time again.
-    start = since(machine.obj, "Frozen", False, now) if was_frozen else ill_since
-    start = max(start, health.ailing_since(state.node) or start)
-    phase, reason, outlook = _outlook(state, crowd, ill_since, start)
+    start = since(machine.obj, "Frozen", False, now) if was_frozen else unhealthy_at
+    start = max(start, health.unhealthy_since(state.node) or start)
+    phase, reason, outlook = _outlook(state, outage, unhealthy_at, start)
     return _Stage(phase, reason, f"{trouble} {outlook}", wake_after=POLL, verdicts=marks)
 
 
 def _outlook(
-    state: MachineState, crowd: str | None, ill_since: datetime, start: datetime
+    state: MachineState, outage: str | None, unhealthy_at: datetime, start: datetime
 ) -> tuple[MachinePhase, str, str]:
     timeout = state.spec.health_timeout
-    if crowd:
+    if outage:
         advice = "Mend what they share, or delete each Machine that is lost for good."
-        return MachinePhase.UNKNOWN, "Frozen", f"{crowd}, so none is replaced. {advice}"
+        return MachinePhase.UNKNOWN, "Frozen", f"{outage}, so none is replaced. {advice}"
     if state.now < (deadline := start + duration(timeout)):
         return MachinePhase.UNKNOWN, "Unhealthy", f"The machine fails at {clock(deadline)}."
     if state.paused:
         return MachinePhase.UNKNOWN, "Unhealthy", "It is kept while its K8ssandra is paused."
     if obstacle := state.obstacle:  # so it is unknown whether some other Node is its own
         return MachinePhase.UNKNOWN, obstacle.reason, obstacle.message
-    if other := health.repair_ahead(state.machine, ill_since, state.peers):
+    if other := health.repair_ahead(state.machine, unhealthy_at, state.peers):
         return MachinePhase.UNKNOWN, "AwaitingTurn", f"Its replacement waits for machine {other}."
     return MachinePhase.FAILED, "HealthTimeout", f"That is longer than {timeout}."
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from services.machine_scaler.controllers.base import list_after, require_current
-from services.machine_scaler.planning.machine_state import MachineState, Tenants
+from services.machine_scaler.planning.machine_state import MachineState, NodeContents
 from services.machine_scaler.planning.teardown import CASSANDRA
 from shared.api import kinds
 from shared.api.claims import endangered, mounted_by
@@ -15,15 +15,15 @@ from shared.kube.client import Kube, path_of
 from shared.kube.destruction import disks_to_keep
 
 
-def cached(cache: Cache, name: str, node: Obj | None) -> Tenants:
+def cached(cache: Cache, name: str, node: Obj | None) -> NodeContents:
     claims = [c for c in cache.list(kinds.CLAIM) if CASSANDRA.items() <= labels_of(c).items()]
     found = ((each, cache.get(kinds.VOLUME, Key("", _volume_name(each)))) for each in claims)
     pods = [pod for pod in cache.list(kinds.POD) if pod.get("spec", {}).get("nodeName") == name]
     nodes = cache.list(kinds.NODE)
-    return Tenants(pods, _on(name, node, [Disk(c, v, nodes) for c, v in found if v]))
+    return NodeContents(pods, _on(name, node, [Disk(c, v, nodes) for c, v in found if v]))
 
 
-async def live(kube: Kube, cache: Cache, name: str, state: MachineState) -> Tenants:
+async def live(kube: Kube, cache: Cache, name: str, state: MachineState) -> NodeContents:
     """In every namespace, whichever Ringkeeper serves: a Node has none.
 
     The volumes are the cache's. The fence lists them afresh before the instance is destroyed.
@@ -33,9 +33,9 @@ async def live(kube: Kube, cache: Cache, name: str, state: MachineState) -> Tena
     machine = replace(state.destruction, node=name)
     disks = await disks_to_keep(kube, machine, cache.list(kinds.VOLUME), cache.list(kinds.NODE))
     if disks and not state.destroyed:
-        return Tenants(disks=disks)
+        return NodeContents(disks=disks)
     if node is None and await kube.get(kinds.NODE, Key("", name), metadata_only=True):
-        return Tenants()  # the name has passed to another
+        return NodeContents()  # the name has passed to another
 
     on_node = {"fieldSelector": f"spec.nodeName={name}"}
     pods = await kube.request("GET", path_of(kinds.POD), params=on_node)
@@ -46,7 +46,7 @@ async def live(kube: Kube, cache: Cache, name: str, state: MachineState) -> Tena
     attached = await _volumes(kube, cache, sources)
     references = {n: v["spec"]["claimRef"] for n, v in attached.items() if "claimRef" in v["spec"]}
     residents = pods["items"] or ()
-    return Tenants(residents, (), attachments, references, await _endangered(kube, residents))
+    return NodeContents(residents, (), attachments, references, await _endangered(kube, residents))
 
 
 async def _endangered(kube: Kube, pods: Iterable[Obj]) -> list[Obj]:

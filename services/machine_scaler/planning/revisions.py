@@ -6,13 +6,13 @@ import json
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from services.machine_scaler.planning import family, templates
-from services.machine_scaler.planning.fleet import number_in
+from services.machine_scaler.planning import patches, templates
+from services.machine_scaler.planning.machine import number_in
 from shared.api import kinds, names
 from shared.api import machines as api
 from shared.api.machines import MachineDeploymentSpec
 from shared.api.merging import replacing
-from shared.api.objects import Obj, annotations_of, name_of
+from shared.api.objects import Obj, annotations_of, controller_reference, name_of
 from shared.api.phrases import clock
 from shared.api.steps import Create, Ownership, Patch
 
@@ -52,7 +52,7 @@ def creation(
             "name": next(name for name in candidates if name not in taken),
             "labels": {**spec.selector.match_labels, api.DEPLOYMENT_LABEL: name_of(owner)},
             "annotations": {api.REVISION: str(revision), api.DESIRED: str(spec.replicas)},
-            "ownerReferences": [family.reference_to(owner, kinds.MACHINE_DEPLOYMENT)],
+            "ownerReferences": [controller_reference(owner, kinds.MACHINE_DEPLOYMENT)],
         },
         "spec": {
             "replicas": replicas,
@@ -91,5 +91,5 @@ def update(
         **({api.STAMP: clock(stamp)} if stamp else {}),
     }
     marks = {k: v for k, v in marks.items() if annotations_of(machine_set).get(k) != v}
-    changes = {**({"spec": in_spec} if in_spec else {}), **family.annotating(marks)}
+    changes = {**({"spec": in_spec} if in_spec else {}), **patches.annotating(marks)}
     return (Patch(kinds.MACHINE_SET, machine_set, changes, Ownership.FOREIGN),) if changes else ()
