@@ -103,7 +103,7 @@ def adopt(
             try:
                 await asyncio.wait_for(driver.run(), seconds)
             except TimeoutError:
-                cause = f"not done after {timeout}. {driver.said}\n{_UNFINISHED}"
+                cause = f"not done after {timeout}. {driver.last_message}\n{_UNFINISHED}"
                 raise CommandError(cause, TIMED_OUT) from None
 
     online(kubeconfig, context, carry_out)

@@ -4,16 +4,15 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
-from pydantic import TypeAdapter, ValidationError
 
 from services.cli import backup_list, options
-from services.cli.connection import find_cluster, online
+from services.cli.backup_checks import check_name, with_medusa
+from services.cli.connection import online
 from services.cli.errors import USAGE, CommandError
 from services.cli.options import Format
 from services.cli.requests import Request
 from services.cli.text import suggestion
 from shared.api.backups import LONGEST_NAME
-from shared.api.fields import ObjectName
 from shared.api.kinds import RING_BACKUP
 from shared.api.labels import CLUSTER, RECEIPT
 from shared.api.names import child_name
@@ -65,25 +64,6 @@ def backup(
         return await request.submit(kube, {"metadata": metadata, "spec": spec})
 
     request.conclude(online(kubeconfig, context, action))
-
-
-def check_name(name: str) -> None:
-    try:
-        TypeAdapter(ObjectName).validate_python(name)
-    except ValidationError:
-        raise CommandError(
-            f"{name!r} cannot name a backup; use lower-case letters, digits, dots and dashes", USAGE
-        ) from None
-
-
-async def with_medusa(kube: Kube, namespace: str | None, cluster: str) -> Obj:
-    found = await find_cluster(kube, namespace, cluster)
-    if not found["spec"].get("medusa", {}).get("enabled"):
-        raise CommandError(
-            f"{cluster} has no Medusa. Set spec.medusa.enabled to true, which restarts its members "
-            "one at a time."
-        )
-    return found
 
 
 async def _discard(kube: Kube, namespace: str | None, cluster: str, name: str) -> None:

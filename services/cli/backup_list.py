@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import typer
 
-from services.cli.connection import find_cluster
+from services.cli.lookups import find_cluster
 from services.cli.options import Format
 from services.cli.requests import phase_of
 from services.cli.screen import plain, show, table

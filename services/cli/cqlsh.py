@@ -12,9 +12,10 @@ import typer
 
 from services.cassandra.clients.secret_logins import login_in
 from services.cli import cqlsh_tls, options
-from services.cli.connection import cassandra_pods, find_cluster, online
+from services.cli.connection import online
 from services.cli.errors import CommandError
 from services.cli.forward import Forwarder
+from services.cli.lookups import cassandra_pods, find_cluster
 from shared.api.kinds import CONFIG_MAP, SECRET
 from shared.api.names import record_name, superuser_name
 from shared.api.node import CQL_PORT

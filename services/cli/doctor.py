@@ -9,9 +9,10 @@ from pydantic import ValidationError
 from rich.console import Group, RenderableType
 
 from services.cli import options
-from services.cli.connection import cassandra_pods, find_cluster, online
+from services.cli.connection import online
 from services.cli.errors import FAILED, CommandError
 from services.cli.kernel_limits import kernel_findings
+from services.cli.lookups import cassandra_pods, find_cluster
 from services.cli.options import Format
 from services.cli.pods import see_status
 from services.cli.screen import plain, section, show, table
@@ -84,9 +85,9 @@ def _known(cluster: Obj) -> Checkup:
 
 def _health(cluster: Obj) -> Iterator[Finding]:
     """A cluster in trouble must not pass, least of all when its status is no longer kept."""
-    stands, cure = summarize(cluster), see_status(cluster)
-    if stands.state is not State.READY:
-        message = f"{stands.reason}: {stands.message}"
+    overall, cure = summarize(cluster), see_status(cluster)
+    if overall.state is not State.READY:
+        message = f"{overall.reason}: {overall.message}"
         yield Finding(check=Check.HEALTH, reason="NotReady", message=message, cure=cure)
     if degraded := holding(read_status(cluster), "Degraded"):
         yield Finding(check=Check.HEALTH, reason="Degraded", message=degraded.message, cure=cure)

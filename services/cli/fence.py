@@ -9,14 +9,15 @@ from typing import Annotated, BinaryIO
 import typer
 
 from services.cli import options
-from services.cli.connection import cassandra_pods, find_cluster, online
+from services.cli.connection import online
 from services.cli.errors import TIMED_OUT, CommandError
-from services.cli.forward import is_simulated
+from services.cli.lookups import cassandra_pods, find_cluster
 from services.cli.options import Format
 from services.cli.pod_exec import run_in_pod
 from services.cli.pods import pod_named
 from services.cli.requests import Request
-from services.cli.task import check, task_for
+from services.cli.ring_tasks import check, task_for
+from services.cli.simulated import is_simulated
 from services.cli.text import printable
 from shared.api import node
 from shared.api.kinds import RING_TASK

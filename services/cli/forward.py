@@ -2,22 +2,19 @@
 
 import asyncio
 import contextlib
-import ipaddress
 from functools import partial
 from typing import Self
-from urllib.parse import urlsplit
 
 import aiohttp
 import typer
 
 from services.cli.connection import explained
+from services.cli.simulated import is_simulated
 from services.cli.text import printable
-from shared.api.kinds import NODE, POD
-from shared.api.objects import Key, Obj, key_of, labels_of
+from shared.api.kinds import POD
+from shared.api.objects import Key, Obj, key_of
 from shared.kube.client import Kube, path_of
 from shared.kube.errors import KubeError
-
-SIMULATED_NODE = "lab.ringkeeper.dev/simulated"
 
 _LOCALHOST = "127.0.0.1"
 _PROTOCOL = "v4.channel.k8s.io"
@@ -90,15 +87,6 @@ class Forwarder:
             typer.echo(complaint, err=True)
 
 
-async def is_simulated(kube: Kube, pod: Obj) -> bool:
-    """A simulated node has no kubelet to go through; its pods are on this machine."""
-    addresses = ((pod.get("status") or {}).get("podIP"), urlsplit(kube.server).hostname)
-    if not all(map(_is_loopback, addresses)):
-        return False
-    node = await kube.get(NODE, Key("", pod["spec"]["nodeName"]))
-    return node is not None and labels_of(node).get(SIMULATED_NODE) == "true"
-
-
 async def _send(reader: asyncio.StreamReader, socket: aiohttp.ClientWebSocketResponse) -> None:
     with contextlib.suppress(ConnectionError):
         while chunk := await reader.read(_CHUNK):
@@ -121,10 +109,3 @@ async def _receive(socket: aiohttp.ClientWebSocketResponse, writer: asyncio.Stre
         elif payload[skip:]:
             return payload[skip:].decode(errors="replace")
     return ""
-
-
-def _is_loopback(host: str | None) -> bool:
-    try:
-        return ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import typer
 
 from services.cli import options
-from services.cli.connection import find_cluster, online, ring_record
+from services.cli.connection import online
+from services.cli.lookups import find_cluster, ring_record
 from services.cli.options import Format
 from services.cli.screen import plain, show, table
 from services.cli.text import printable, span

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from services.cli.errors import CommandError
-from services.cli.forward import is_simulated
 from services.cli.pod_exec import run_in_pod
 from services.cli.pods import is_running
+from services.cli.simulated import is_simulated
 from shared.api import node
 from shared.api.checkup import Check, Finding, Unchecked
 from shared.api.objects import Obj, key_of

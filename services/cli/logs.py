@@ -9,11 +9,12 @@ from typing import Annotated
 import typer
 
 from services.cli import options
-from services.cli.connection import cassandra_pods, explained, find_cluster, is_transient, online
+from services.cli.connection import explained, is_transient, online
 from services.cli.errors import FAILED, USAGE, CommandError
-from services.cli.forward import is_simulated
+from services.cli.lookups import cassandra_pods, find_cluster
 from services.cli.pod_logs import Line, LogError, merged, read_log
 from services.cli.pods import container_status, is_running, pod_named, see_status
+from services.cli.simulated import is_simulated
 from services.cli.text import parse_seconds, printable, suggestion
 from shared.api import labels, node
 from shared.api.objects import Obj, key_of, labels_of, name_of

@@ -8,11 +8,12 @@ import typer
 
 from services.cassandra.config.jmx import PASSWORDS
 from services.cli import options
-from services.cli.connection import cassandra_pods, explained, find_cluster, online
+from services.cli.connection import explained, online
 from services.cli.errors import USAGE, CommandError
-from services.cli.forward import is_simulated
+from services.cli.lookups import cassandra_pods, find_cluster
 from services.cli.pod_exec import run_in_pod
 from services.cli.pods import is_running, pod_named, see_status
+from services.cli.simulated import is_simulated
 from services.cli.text import printable
 from shared.api import java_options, node
 from shared.api.objects import Obj, has_condition, is_deleting, key_of, name_of

@@ -12,8 +12,9 @@ import typer
 
 from services.cli import options
 from services.cli.bundle import Bundle
-from services.cli.connection import find_cluster, online
+from services.cli.connection import online
 from services.cli.errors import CommandError
+from services.cli.lookups import find_cluster
 from services.cli.text import count, printable
 from shared.kube.client import Kube
 

@@ -8,9 +8,10 @@ import typer
 from pydantic import ValidationError
 
 from services.cli import options, restore_effects
-from services.cli.backup import check_name, with_medusa
-from services.cli.connection import online, ring_record
+from services.cli.backup_checks import check_name, with_medusa
+from services.cli.connection import online
 from services.cli.errors import USAGE, CommandError
+from services.cli.lookups import ring_record
 from services.cli.options import Format
 from services.cli.requests import Request
 from shared.api.backups import RingRestoreSpec

@@ -13,8 +13,9 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 
 from services.cli import options
-from services.cli.connection import cassandra_pods, find_cluster, is_transient, online, ring_record
+from services.cli.connection import is_transient, online
 from services.cli.errors import USAGE, CommandError
+from services.cli.lookups import cassandra_pods, find_cluster, ring_record
 from services.cli.options import Format
 from services.cli.screen import console, plain, show
 from services.cli.status_view import cluster_screen, fleet_screen

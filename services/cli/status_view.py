@@ -43,14 +43,14 @@ _BAR_WIDTH = 20
 def fleet_screen(clusters: Sequence[Obj], now: datetime) -> RenderableType:
     rows = []
     for cluster in clusters:
-        status, stands = read_status(cluster), summarize(cluster)
+        status, overall = read_status(cluster), summarize(cluster)
         rows.append(
             (
                 *key_of(cluster),
-                _badge(stands.state),
+                _badge(overall.state),
                 status.members,
                 cluster["spec"]["cassandra"]["version"],
-                stands.reason,
+                overall.reason,
                 operation_title(status.operation) if status.operation else "",
                 _oldest_repair(status.repairs, now),
                 _ago(status.backups.last_finished, now) if status.backups else "",
@@ -76,7 +76,7 @@ def cluster_screen(
 
 
 def _heading(cluster: Obj, ring: RingListing, now: datetime) -> Iterator[Text]:
-    stands, status = summarize(cluster), read_status(cluster)
+    overall, status = summarize(cluster), read_status(cluster)
     cassandra = cluster["spec"]["cassandra"]
     facts = (
         cassandra.get("clusterName"),
@@ -88,12 +88,12 @@ def _heading(cluster: Obj, ring: RingListing, now: datetime) -> Iterator[Text]:
     yield Text("  ").join(
         (
             plain(key_of(cluster), "bold"),
-            _badge(stands.state),
+            _badge(overall.state),
             plain(" · ".join(filter(None, facts)), "dim"),
         )
     )
-    if stands.state is not State.READY:
-        yield plain(f"{stands.reason}: ", _LOOKS[stands.state][1]) + plain(stands.message)
+    if overall.state is not State.READY:
+        yield plain(f"{overall.reason}: ", _LOOKS[overall.state][1]) + plain(overall.message)
     if status.checkup and (findings := status.checkup.findings):
         namespace, name = key_of(cluster)
         reasons = listed(dict.fromkeys(each.reason for each in findings))
@@ -129,8 +129,8 @@ def _sections(
         lines = ((plain(reason, "yellow"), message) for reason, message in concerns)
         yield section("Warnings", table(("", ""), lines))
     if status.components:
-        stands = summarize(cluster)
-        said = "" if stands.state is State.READY else stands.message  # in the heading
+        overall = summarize(cluster)
+        said = "" if overall.state is State.READY else overall.message  # in the heading
         components = (
             (_mark(name, each.ready), each.reason, "" if each.message in said else each.message)
             for name, each in status.components.items()

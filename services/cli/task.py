@@ -3,27 +3,18 @@
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 
 from services.cli import options
-from services.cli.connection import find_cluster, online
+from services.cli.connection import online
 from services.cli.errors import USAGE, CommandError
+from services.cli.lookups import find_cluster
 from services.cli.options import Format
 from services.cli.requests import Request
-from services.cli.text import suggestion
+from services.cli.ring_tasks import check, task_for
 from shared.api.kinds import RING_TASK
-from shared.api.labels import CLUSTER
-from shared.api.objects import Obj, key_of
-from shared.api.task import RingTaskSpec, TaskType
+from shared.api.objects import Obj
+from shared.api.task import TaskType
 from shared.kube.client import Kube
-
-_NEEDS = {
-    "replace needs a pod": "--pod",
-    "fence needs a pod": "--pod",
-    "removenode needs a pod, a rack or a datacenter": "--pod, --rack or --datacenter",
-    "rebuild needs a sourceDatacenter": "--source-datacenter",
-    "removesite needs lostDatacenters, and no other type takes them": "--datacenter",
-}
 
 
 def task(
@@ -85,32 +76,3 @@ def task(
         return await request.submit(kube, task_for(found, spec))
 
     request.conclude(online(kubeconfig, context, action))
-
-
-def task_for(cluster: Obj, spec: Obj) -> Obj:
-    namespace, name = key_of(cluster)
-    metadata = {
-        "generateName": f"{name[:40]}-{spec['type']}-".replace(".", "-"),
-        "namespace": namespace,
-        "labels": {CLUSTER: name},
-    }
-    return {"metadata": metadata, "spec": spec}
-
-
-def check(spec: Obj) -> None:
-    if spec["type"] not in list(TaskType):
-        raise CommandError(
-            f"there is no task type {spec['type']!r}; choose from {', '.join(TaskType)}."
-            + suggestion(spec["type"], TaskType),
-            USAGE,
-        )
-    try:
-        RingTaskSpec.model_validate(spec)
-    except ValidationError as error:
-        first = error.errors()[0]
-        if first["loc"]:
-            message = f"{first['input']!r} is not a valid {first['loc'][0]}"
-        else:
-            cause = str(first["ctx"]["error"])
-            message = f"{spec['type']} needs {_NEEDS[cause]}" if cause in _NEEDS else cause
-        raise CommandError(message, USAGE) from None

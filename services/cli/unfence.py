@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from services.cli import options
-from services.cli.connection import find_cluster, online
+from services.cli.connection import online
+from services.cli.lookups import find_cluster
 from services.cli.options import Format
 from services.cli.requests import Request
-from services.cli.task import check, task_for
+from services.cli.ring_tasks import check, task_for
 from shared.api.kinds import RING_TASK
 from shared.api.objects import Obj
 from shared.api.task import TaskType

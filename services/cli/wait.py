@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from services.cli import options
-from services.cli.connection import find_cluster, online
+from services.cli.connection import online
 from services.cli.errors import STALLED, TIMED_OUT, CommandError
+from services.cli.lookups import find_cluster
 from services.cli.options import Format
 from services.cli.progress import follow
 from services.cli.text import parse_seconds
@@ -50,28 +51,30 @@ def wait(
         )
 
     cluster = online(kubeconfig, context, action)
-    stands = summarize(cluster)
+    overall = summarize(cluster)
     if output is Format.JSON:
-        print(json.dumps({"ready": stands.state is State.READY, **asdict(stands)}, indent=2))
+        print(json.dumps({"ready": overall.state is State.READY, **asdict(overall)}, indent=2))
     why = (
-        f"{stands.reason}: {stands.message}\n"
+        f"{overall.reason}: {overall.message}\n"
         f"See `ringkeeper status {name} -n {key_of(cluster).namespace}`."
     )
-    if stands.state is State.STALLED:
+    if overall.state is State.STALLED:
         raise CommandError(f"{name} is stalled. {why}", STALLED)
-    if stands.state is not State.READY:
+    if overall.state is not State.READY:
         raise CommandError(f"{name} is not ready after {timeout}. {why}", TIMED_OUT)
 
 
 def _progress(cluster: Obj) -> str:
-    stands, status = summarize(cluster), read_status(cluster)
-    if stands.reason == "NotObserved":
+    overall, status = summarize(cluster), read_status(cluster)
+    if overall.reason == "NotObserved":
         # Usual for a moment after an edit, so not yet the time to suspect the aggregator.
         return "Waiting for Ringkeeper to see this spec"
-    state = f"{stands.state} ({stands.reason})" if stands.reason != stands.state else stands.state
-    parts = [state, status.members and f"{status.members} up", stands.message]
+    state = (
+        f"{overall.state} ({overall.reason})" if overall.reason != overall.state else overall.state
+    )
+    parts = [state, status.members and f"{status.members} up", overall.message]
     if operation := status.operation:
         parts.append(operation_title(operation))
-        if operation.blocked_by and operation.blocked_by not in stands.message:
+        if operation.blocked_by and operation.blocked_by not in overall.message:
             parts.append(f"blocked by: {operation.blocked_by}")
     return " · ".join(filter(None, parts))

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from services.cli.adoption import holding
+from services.cli.adoption import quiet_period
 from services.cli.adoption.kinds import DATACENTER
 from shared.api import kinds, names, node
 from shared.api.kinds import Kind
@@ -240,7 +240,7 @@ def take_back_and_adopt(ring):
         assert {kind: ring.all(kind).keys() for kind in before} == before
         assert (ring.host_ids(), ring.volumes()) == (host_ids, volumes)
         datacenter = ring.all(DATACENTER)["dc1"]
-        assert holding.HELD not in annotations_of(datacenter) and not datacenter.get("status")
+        assert quiet_period.HELD not in annotations_of(datacenter) and not datacenter.get("status")
 
         ring.adopt_and_verify(load, host_ids, volumes)
     ring.assert_nothing_lost(load)

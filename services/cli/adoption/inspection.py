@@ -9,7 +9,7 @@ from services.cli.adoption.members import Members, readings
 from services.cli.adoption.old_ring import OldRing, Refused, pod_names
 from services.cli.adoption.plan import Plan
 from services.cli.adoption.planning import Surroundings, make_plan
-from services.cli.adoption.scene import by_name, volumes_named
+from services.cli.adoption.state import by_name, volumes_named
 from services.cli.errors import CommandError
 from services.cli.text import suggestion
 from shared.api import kinds as builtin

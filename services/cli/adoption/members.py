@@ -88,8 +88,8 @@ class Members:
                 if str(local["host_id"]) != host_id:
                     return f"{name} has host ID {local['host_id']}, and had {host_id}."
                 tokens = await survey.read_peers(cql)
-                if strangers := sorted(tokens.keys() ^ pods.keys()):
-                    return f"{name} has another ring: host ID {listed(strangers)} came or went."
+                if unknown := sorted(tokens.keys() ^ pods.keys()):
+                    return f"{name} has another ring: host ID {listed(unknown)} came or went."
                 for peer in tokens.values():
                     # A token's owner is one of its replicas.
                     query = (

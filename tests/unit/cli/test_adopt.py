@@ -7,8 +7,8 @@ import pytest
 
 from services.cassandra import old_pods
 from services.cassandra.model.ring import Keyspace
-from services.cli.adoption import holding, manifest, members, outline
 from services.cli.adoption import kinds as theirs
+from services.cli.adoption import manifest, members, outline, quiet_period
 from services.cli.adoption.old_ring import Refused
 from services.cli.adoption.plan import Login
 from services.cli.errors import CommandError
@@ -250,7 +250,7 @@ def test_bitnamis_ring_keeps_its_place_its_user_and_its_folder(monkeypatch):
 
 def test_a_definition_without_a_quiet_period_stops_the_adoption():
     with pytest.raises(CommandError, match="cannot be held off"):
-        holding.confirm({"metadata": {"name": "dc1"}}, {"quietPeriod": holding.FAR_OFF})
+        quiet_period.confirm({"metadata": {"name": "dc1"}}, {"quietPeriod": quiet_period.FAR_OFF})
 
 
 @pytest.mark.parametrize("has_seed", [False, True])

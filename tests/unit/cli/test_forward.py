@@ -7,7 +7,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from services.cli.forward import SIMULATED_NODE, Forwarder
+from services.cli.forward import Forwarder
+from services.cli.simulated import SIMULATED_NODE
 from shared.kube.client import Kube
 from tests.support.kubeconfig import write_kubeconfig
 

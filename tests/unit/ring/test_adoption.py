@@ -4,7 +4,7 @@ import pytest
 
 from services.cassandra.model.ring import WorkType
 from services.cassandra.network import planner as policies
-from services.cli.adoption import holding
+from services.cli.adoption import quiet_period
 from services.cli.adoption.kinds import DATACENTER
 from services.cli.adoption.plan import STOPPED_AT, Stage
 from services.cli.errors import CommandError
@@ -213,7 +213,9 @@ def test_the_operator_is_not_held_off_before_ringkeeper_is_known_to_run(new, mon
     monkeypatch.setattr(world, "reconcile", lambda: None)
     world.follow(until="Waiting for Ringkeeper")
     assert world.advance().startswith("Waiting for Ringkeeper")
-    assert world.is_managed and holding.HELD not in annotations_of(world.old.get(DATACENTER, "dc1"))
+    assert world.is_managed and quiet_period.HELD not in annotations_of(
+        world.old.get(DATACENTER, "dc1")
+    )
 
 
 def test_a_volume_with_another_host_id_gets_no_member(new):

@@ -12,9 +12,9 @@ from services.cassandra import old_pods
 from services.cassandra.model.survey import Survey
 from services.cli.adoption import driver, inspection
 from services.cli.adoption import kinds as theirs
-from services.cli.adoption.holding import FAR_OFF
 from services.cli.adoption.old_ring import Node
 from services.cli.adoption.plan import Stage, read_plan
+from services.cli.adoption.quiet_period import FAR_OFF
 from shared.api import kinds, labels
 from shared.api.adoption import Adoption
 from shared.api.claims import mounted_by
@@ -185,10 +185,10 @@ class OldWorld(World):
         takes_back = self.plan.stage is Stage.RETURNING
         run = driver.Driver(self.api, None, PLAN, takes_back, lost, self.note)
         has_ended = asyncio.run(run.advance()) is None
-        self.said.append(run.said)
-        if run.said.startswith("Waiting"):
+        self.said.append(run.last_message)
+        if run.last_message.startswith("Waiting"):
             self.pass_time()
-        return None if has_ended else run.said
+        return None if has_ended else run.last_message
 
     def follow(self, until="\0", **options):
         for _ in range(400):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from services.cli.adoption import kinds as theirs
 from services.cli.adoption.plan import Member, Plan, read_plan
-from services.cli.connection import ring_record
+from services.cli.lookups import ring_record
 from shared.api import kinds, labels, names
 from shared.api.kinds import Kind
 from shared.api.objects import Key, Obj, key_of, name_of
@@ -17,7 +17,7 @@ from shared.workloads.pods import is_ready
 
 
 @dataclass(frozen=True)
-class Scene:
+class AdoptionState:
     now: datetime
     stored: Obj  # the plan's ConfigMap
     plan: Plan
@@ -85,7 +85,7 @@ async def _named(
     return {name_of(each): each for each in found if each}
 
 
-async def observe(kube: Kube, key: Key) -> Scene | None:
+async def observe(kube: Kube, key: Key) -> AdoptionState | None:
     """None once the plan is gone."""
     if (stored := await kube.get(kinds.CONFIG_MAP, key)) is None:
         return None
@@ -97,7 +97,7 @@ async def observe(kube: Kube, key: Key) -> Scene | None:
     volumes = await volumes_named(kube, (each.volume for each in plan.members))
     stateful_sets = await by_name(kube, kinds.STATEFUL_SET, namespace)
     pods = await by_name(kube, kinds.POD, namespace)
-    return Scene(
+    return AdoptionState(
         now=datetime.now(UTC),
         stored=stored,
         plan=plan,

@@ -18,10 +18,10 @@ HELD = "ringkeeper.dev/being-adopted"
 _FINALIZER = "finalizer.cassandra.datastax.com"
 _NO_FINALIZER = "cassandra.datastax.com/no-finalizer"
 
-Said = tuple[str, Patch | SetStatus]
+DescribedWrite = tuple[str, Patch | SetStatus]
 
 
-def hold(datacenter: Obj) -> Iterator[Said]:
+def hold(datacenter: Obj) -> Iterator[DescribedWrite]:
     """A pass that was under way may end by shortening the period, so it is checked at each step."""
     name, status = name_of(datacenter), datacenter.get("status") or {}
     if status.get("quietPeriod") != FAR_OFF:
@@ -39,7 +39,7 @@ def confirm(written: Obj, wanted: Obj) -> None:
         )
 
 
-def resume(datacenter: Obj) -> Iterator[Said]:
+def resume(datacenter: Obj) -> Iterator[DescribedWrite]:
     name, status = name_of(datacenter), dict(datacenter.get("status") or {})
     if status.pop("quietPeriod", None) == FAR_OFF:
         yield from _mark(datacenter)
@@ -48,7 +48,7 @@ def resume(datacenter: Obj) -> Iterator[Said]:
         yield f"Unmark CassandraDatacenter {name}.", _annotate(datacenter, {HELD: None})
 
 
-def disarm(datacenter: Obj) -> Iterator[Said]:
+def disarm(datacenter: Obj) -> Iterator[DescribedWrite]:
     """The finalizer would delete the claims that it finds by label, and while held never ends."""
     finalizers = datacenter["metadata"].get("finalizers", ())
     if _FINALIZER in finalizers:
@@ -58,10 +58,10 @@ def disarm(datacenter: Obj) -> Iterator[Said]:
         yield f"Remove cass-operator's finalizer from {name_of(datacenter)}.", patch
 
 
-def _mark(datacenter: Obj) -> Iterator[Said]:
+def _mark(datacenter: Obj) -> Iterator[DescribedWrite]:
     if HELD not in annotations_of(datacenter):
-        saying = f"Mark CassandraDatacenter {name_of(datacenter)}."
-        yield saying, _annotate(datacenter, {HELD: "true"})
+        message = f"Mark CassandraDatacenter {name_of(datacenter)}."
+        yield message, _annotate(datacenter, {HELD: "true"})
 
 
 def _annotate(datacenter: Obj, annotations: Obj) -> Patch:
