@@ -106,6 +106,10 @@ class Snapshot:
     def backup_record(self) -> Obj | None:
         return self.view.get(kinds.CONFIG_MAP, backup_record.record_name(self.view.cluster))
 
+    @property
+    def catalog(self) -> Obj | None:
+        return self.view.get(kinds.CONFIG_MAP, backup_record.catalog_name(self.view.cluster))
+
     @cached_property
     def stored(self) -> Mapping[str, BackupEntry]:
         return backup_record.read_entries(self.backup_record)

@@ -6,28 +6,19 @@ from datetime import timedelta
 from services.medusa.planning import health
 from services.medusa.planning.entries import finish_time
 from services.medusa.snapshot import Call, Outcome, Question, Snapshot, Subject
-from shared.api import kinds
 from shared.api.backup_record import (
-    CATALOG_KEY,
     REFRESH,
     BackupEntry,
-    Catalog,
     Erasure,
-    catalog_name,
-    read_catalog,
 )
 from shared.api.medusa import Storage
-from shared.api.objects import Obj, annotations_of
+from shared.api.objects import annotations_of
 from shared.api.sidecar import Action, SidecarRequest, StoredBackup
-from shared.workloads import build
-from shared.workloads.build import Child
 
 RELIST = timedelta(minutes=2)
 RETRY = timedelta(seconds=5)
 TRIES = 3
 _REST = 20  # times as long as a listing took, so that a large bucket is listed less often
-_MOST_LISTED = 1200
-_LONGEST_FAULT = 250
 
 
 class Listings:
@@ -137,26 +128,6 @@ def errors(snapshot: Snapshot) -> Iterator[str]:
             yield f"{place.url} cannot be listed: {last.error}."
 
 
-def catalog(snapshot: Snapshot) -> tuple[Child, Child]:
-    """As it is stored, and as it should be. A listing that finds nothing new changes nothing."""
-    view, url = snapshot.view, snapshot.location.url
-    wanted, last = read_catalog(_stored(snapshot)), Listings(snapshot).last(snapshot.location)
-    if wanted is None or wanted.location != url:
-        wanted = Catalog(location=url, error="it has not been listed yet")
-    if last and last.finished:
-        wanted = wanted.copy_with(error=last.error, refresh=last.question.refresh)
-        if last.result:
-            newest = sorted(last.result.backups, key=lambda each: (str(each.finished), each.name))
-            wanted = wanted.copy_with(
-                backups=tuple(map(_shortened, newest[-_MOST_LISTED:])),
-                omitted=len(newest[:-_MOST_LISTED]),
-                known_only=last.result.known_only,
-            )
-    text = wanted.model_dump_json(by_alias=True, exclude_defaults=True)
-    name, data = catalog_name(view.cluster), (_stored(snapshot) or {}).get("data") or {}
-    return build.config_map(view, name, data), build.config_map(view, name, {CATALOG_KEY: text})
-
-
 def _pause(last: Outcome | None, question: Question, known: list[BackupEntry]) -> timedelta:
     if not (last and last.began and last.finished) or last.question != question:
         return timedelta()
@@ -167,15 +138,6 @@ def _pause(last: Outcome | None, question: Question, known: list[BackupEntry]) -
     return max(RELIST, _REST * (last.finished - last.began))
 
 
-def _shortened(backup: StoredBackup) -> StoredBackup:
-    fault = backup.fault and backup.fault[:_LONGEST_FAULT]
-    return backup.copy_with(fault=fault, absent=backup.absent[:3])
-
-
 def _refresh(snapshot: Snapshot) -> str:
-    stored = _stored(snapshot)
+    stored = snapshot.catalog
     return annotations_of(stored).get(REFRESH, "")[:64] if stored else ""
-
-
-def _stored(snapshot: Snapshot) -> Obj | None:
-    return snapshot.view.get(kinds.CONFIG_MAP, catalog_name(snapshot.view.cluster))

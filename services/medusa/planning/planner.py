@@ -7,6 +7,7 @@ from datetime import timedelta
 from services.medusa.planning import (
     absences,
     backups,
+    catalog,
     concerns,
     drills,
     entries,
@@ -86,9 +87,9 @@ def plan(snapshot: Snapshot) -> Plan[Call | ReadRing]:
     )
     work = list(backups.steps(snapshot, verdict))
     # The catalog's news come last, since `ringkeeper backup --list` then reads the record.
-    as_it_was, catalog = listing.catalog(snapshot)
-    current = view.get(catalog.kind, catalog.name)
-    news = steps_for(catalog, current, view.owner, Ownership.OWNED)
+    as_it_was, latest = catalog.stored_and_wanted(snapshot)
+    current = snapshot.catalog
+    news = steps_for(latest, current, view.owner, Ownership.OWNED)
     # A drill comes after all else, so that a ring which is refused holds up no backup.
     drilling = drills.steps(snapshot)
     later = (*scheduled, *news, *(() if obstacle else recovery.steps()), *drilling)

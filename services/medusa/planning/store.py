@@ -13,11 +13,10 @@ from shared.api.report import Concern, Report
 from shared.workloads import build, containers, pods, reports
 from shared.workloads.build import Child
 from shared.workloads.intent import intent_of, same_intent
+from shared.workloads.kept_pods import KEPT_POD
 from shared.workloads.view import View
 
 _USER = 1000
-# On a Deployment that release 0.1.0 made: the UID of the pod that it had at the upgrade.
-_KEPT_POD = "ringkeeper.dev/kept-pod"
 
 
 def takes_new_backups(snapshot: Snapshot) -> bool:
@@ -99,7 +98,7 @@ def _deployment(snapshot: Snapshot, keys_uid: str) -> Child:
     as_before = rendered(proxy)
     if current and same_intent(current["spec"]["template"], as_before.obj["spec"]["template"]):
         if kept:
-            marks = {"metadata": {"annotations": {_KEPT_POD: kept}}}
+            marks = {"metadata": {"annotations": {KEPT_POD: kept}}}
             return Child(kinds.DEPLOYMENT, overlay(as_before.obj, marks))
         failures = (pods.failure_of(pod) or "" for pod in reports.pods_of(view, name))
         if proxy and not any(each.startswith("container proxy ") for each in failures):
@@ -120,6 +119,6 @@ def _kept_pod(view: View) -> str | None:
     current = view.get(kinds.DEPLOYMENT, name)
     if current is None or _proxy_image(view):
         return None
-    noted = annotations_of(current).get(_KEPT_POD)
+    noted = annotations_of(current).get(KEPT_POD)
     uids = sorted(map(uid_of, reports.pods_of(view, name)))
     return next((uid for uid in uids if noted in (None, uid)), None)

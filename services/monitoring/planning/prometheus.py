@@ -15,7 +15,7 @@ from shared.api.objects import Obj
 from shared.api.quantity import MIB, amount
 from shared.api.report import Report
 from shared.api.steps import Plan
-from shared.workloads import build, containers, intent, login_proxy, reports
+from shared.workloads import build, containers, intent, kept_pods, reports
 from shared.workloads.build import Child
 from shared.workloads.view import View
 
@@ -50,7 +50,7 @@ def _wanted(snapshot: Snapshot, delegates: bool) -> tuple[list[Child], Report]:
     workload, current = render(view, None), login.lacking(view)
     # One that runs without a login gets it when its pod is replaced anyway.
     is_unchanged = current and intent.same_intent(current, _intent_holder(workload[-1]))
-    kept = login_proxy.kept_pod(view) if spec.login and is_unchanged else None
+    kept = kept_pods.find(view) if spec.login and is_unchanged else None
     if spec.login and not kept:
         if danger := next(open_ports(spec.pod_template), None):
             raise delegation.InvalidSpec(f"prometheus.podTemplate: {danger}.")
@@ -69,7 +69,7 @@ def _wanted(snapshot: Snapshot, delegates: bool) -> tuple[list[Child], Report]:
         *(login.secrets(view) if spec.login else ()),
         build.claim(view, view.name(), _size(view), spec.storage.storage_class_name),
         *workload,
-        login_proxy.noting(service, kept) if kept else service,
+        kept_pods.with_note(service, kept) if kept else service,
         *front,
         *build.ingress(view, spec.ingress, {"/": (front[-1].name if front else view.name(), PORT)}),
     ]

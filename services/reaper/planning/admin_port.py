@@ -9,7 +9,7 @@ from services.reaper.facts import ADMIN_PORT
 from shared.api import kinds
 from shared.api.objects import Obj, name_of
 from shared.api.report import Concern
-from shared.workloads import login_proxy
+from shared.workloads import kept_pods, login_proxy
 from shared.workloads.build import Child
 from shared.workloads.intent import same_intent
 from shared.workloads.view import View
@@ -44,7 +44,7 @@ def kept_pod(view: View, without_proxy: Child) -> Obj | None:
     current = view.get(kinds.DEPLOYMENT, without_proxy.name)
     wanted = without_proxy.obj["spec"]["template"]
     is_unchanged = current and same_intent(current["spec"]["template"], wanted)
-    return login_proxy.kept_pod(view) if is_unchanged else None
+    return kept_pods.find(view) if is_unchanged else None
 
 
 def waits_for_restart(view: View, kept: Obj) -> Concern:

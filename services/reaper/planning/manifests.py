@@ -11,7 +11,7 @@ from shared.api.fields import Resources
 from shared.api.objects import Obj
 from shared.api.quantity import MIB, amount
 from shared.api.reaper import DEFAULT_IMAGE
-from shared.workloads import build, containers, login_proxy
+from shared.workloads import build, containers, kept_pods
 from shared.workloads.build import Child
 from shared.workloads.intent import intent_of
 from shared.workloads.view import View
@@ -64,7 +64,7 @@ def network(view: View, kept: Obj | None = None) -> tuple[Child, ...]:
     to_members = {labels.COMPONENT: "cassandra"}
     return (
         build.service(view, seed_name(view), {"jmx": node.JMX_PORT}, to_members),
-        login_proxy.noting(api, kept) if kept else api,
+        kept_pods.with_note(api, kept) if kept else api,
         *build.ingress(view, view.spec.reaper.ingress, {"/": (view.name(), facts.API_PORT)}),
     )
 
