@@ -35,7 +35,8 @@ def run(
 
     _hasten_imports()
     from shared.kube.errors import KubeError
-    from shared.runtime.serve import ServeError, serve
+    from shared.runtime.errors import ServeError
+    from shared.runtime.serve import serve
     from shared.runtime.settings import Settings
 
     try:

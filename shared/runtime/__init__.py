@@ -2,9 +2,10 @@
 
 from shared.runtime.context import Context
 from shared.runtime.controller import Controller
+from shared.runtime.errors import ServeError
 from shared.runtime.loop import run_controllers
 from shared.runtime.observer import Observer
-from shared.runtime.serve import ServeError, serve
+from shared.runtime.serve import serve
 from shared.runtime.settings import Settings
 
 __all__ = [

@@ -64,3 +64,11 @@ class Context:
     health: Health = field(default_factory=Health)
     leadership: Leadership = field(default_factory=Leadership)
     routes: dict[str, Handler] = field(default_factory=dict)  # further GET paths on the HTTP port
+
+    @property
+    def problems(self) -> list[str]:
+        """Why the service is not ready."""
+        if problem := self.bus.problem or self.leadership.problem:
+            return [problem]
+        # A standby with nothing to keep warm has not started, and is ready to.
+        return [each for each in self.health.problems if self.leadership.held or each != STARTING]

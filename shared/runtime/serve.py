@@ -1,4 +1,4 @@
-"""Runs services in one process: signals, logs, elections, heartbeats and the HTTP port."""
+"""Runs services in one process: signals, elections and heartbeats."""
 
 import asyncio
 import gc
@@ -9,16 +9,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager, suppress
 
 import structlog
-from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from shared.bus import subjects
 from shared.bus.connection import Bus, BusError
 from shared.bus.envelopes import Heartbeat
 from shared.kube.client import Kube
 from shared.runtime import metrics
-from shared.runtime.context import STARTING, Context, Leadership
+from shared.runtime.context import Context, Leadership
 from shared.runtime.election import Election
+from shared.runtime.endpoints import http_port
+from shared.runtime.errors import ServeError
 from shared.runtime.logs import configure_logs
 from shared.runtime.peers import HEARTBEAT_SECONDS
 from shared.runtime.settings import Settings
@@ -27,10 +27,6 @@ from shared.runtime.watchdog import Watchdog
 log = structlog.get_logger()
 
 Service = Callable[[Context], Awaitable[None]]
-
-
-class ServeError(Exception):
-    """The process cannot start, or a service in it has crashed."""
 
 
 async def serve(services: Mapping[str, Service], settings: Settings) -> None:
@@ -46,7 +42,7 @@ async def serve(services: Mapping[str, Service], settings: Settings) -> None:
             Context(name, settings, kube, bus, leadership=Leadership(held=alone))
             for name in services
         ]
-        async with _http(contexts, settings), _elections(() if alone else contexts):
+        async with http_port(contexts, settings), _elections(() if alone else contexts):
             running = {
                 asyncio.create_task(run_service(services[each.service], each)): each.service
                 for each in contexts
@@ -106,7 +102,7 @@ async def run_service(service: Service, context: Context) -> None:
     """Run one service beside its heartbeat."""
     structlog.contextvars.bind_contextvars(service=context.service)
     metrics.start_counters(context.service)
-    metrics.READY.labels(context.service).set_function(lambda: not _problems(context))
+    metrics.READY.labels(context.service).set_function(lambda: not context.problems)
     metrics.LEADER.labels(context.service).set_function(lambda: context.leadership.held)
     heartbeat = asyncio.create_task(_beat(context))
     try:
@@ -124,52 +120,3 @@ async def _beat(context: Context) -> None:
         with suppress(BusError):
             await context.bus.announce(subjects.heartbeat(context.service), beat)
         await asyncio.sleep(HEARTBEAT_SECONDS)
-
-
-def _problems(context: Context) -> list[str]:
-    if problem := context.bus.problem or context.leadership.problem:
-        return [problem]
-    # A standby with nothing to keep warm has not started, and is ready to.
-    return [each for each in context.health.problems if context.leadership.held or each != STARTING]
-
-
-@asynccontextmanager
-async def _http(contexts: Sequence[Context], settings: Settings) -> AsyncIterator[None]:
-    async def healthz(_: web.Request) -> web.Response:
-        # A restart cures neither an absent bus nor an absent API server.
-        return web.Response(text="ok\n")
-
-    async def readyz(_: web.Request) -> web.Response:
-        lines = [f"{each.service}: {problem}\n" for each in contexts for problem in _problems(each)]
-        return web.Response(status=503 if lines else 200, text="".join(lines) or "ok\n")
-
-    async def export(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
-
-    async def of_a_service(request: web.Request) -> web.StreamResponse:
-        for context in contexts:
-            if handler := context.routes.get(request.path):
-                return await handler(request)
-        raise web.HTTPNotFound
-
-    app = web.Application()
-    app.router.add_get("/healthz", healthz)
-    app.router.add_get("/readyz", readyz)
-    app.router.add_get("/metrics", export)
-    app.router.add_get("/{path:.*}", of_a_service)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            host = None if settings.http_host == "*" else settings.http_host  # IPv4 and IPv6
-            await web.TCPSite(runner, host, settings.http_port).start()
-        except OSError as error:
-            raise ServeError(
-                f"cannot listen on {settings.http_host}:{settings.http_port} ({error.strerror}); "
-                "set RINGKEEPER_HTTP_HOST or RINGKEEPER_HTTP_PORT"
-            ) from None
-        names = [each.service for each in contexts]
-        log.info("serving", services=names, port=runner.addresses[0][1])
-        yield
-    finally:
-        await runner.cleanup()
