@@ -31,6 +31,14 @@ _REQUEST = 0.3
 _ACT = 0.8  # the rest is for requests that are on their way, and for clocks that run unevenly
 
 
+def takeover_seconds(lease_seconds: float) -> float:
+    """How long a dead leader can go unreplaced.
+
+    A standby may see the last renewal one look late, and the lease's end one look late again.
+    """
+    return lease_seconds * (1 + 2 * _POLL)
+
+
 class Election:
     def __init__(self, context: Context, watchdog: Watchdog) -> None:
         self._context = context

@@ -14,6 +14,7 @@ from shared.bus.envelopes import Heartbeat, ReportEnvelope, Unreadable
 from shared.bus.feed import Gap, follow
 from shared.runtime import metrics
 from shared.runtime.context import Context
+from shared.runtime.election import takeover_seconds
 
 log = structlog.get_logger()
 
@@ -40,9 +41,10 @@ class Peers:
         self._listening_since = self._awake_for = 0.0
         self._clock_read_at = time.monotonic()
         self._announced: object = None
-        # Only leaders send heartbeats, and a standby needs a lease's time to take over.
+        # Only leaders send heartbeats, and a standby needs time to take over.
         settings = context.settings
-        self._silence = SILENCE_SECONDS + settings.lease_seconds * settings.leader_election
+        takeover = takeover_seconds(settings.lease_seconds) if settings.leader_election else 0
+        self._silence = SILENCE_SECONDS + takeover
 
     @property
     def connected(self) -> bool:
