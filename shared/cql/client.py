@@ -209,8 +209,11 @@ async def connect(
                 ssl=context_for(ca) if ca else None,
                 server_hostname=ANY_MEMBER if ca else None,
             )
+    except TimeoutError:
+        raise CqlError(f"cannot connect to {address}: timed out") from None
     except OSError as error:
-        raise CqlError(f"cannot connect to {address}: {error.strerror or 'timed out'}") from None
+        cause = error.strerror or str(error) or "the connection was closed"
+        raise CqlError(f"cannot connect to {address}: {cause}") from None
     try:
         cql = Cql(reader, writer, address)
         await cql._log_in(credentials)

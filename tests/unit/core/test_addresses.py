@@ -23,3 +23,21 @@ async def test_a_failed_cql_connection_names_an_ipv6_member_in_brackets(monkeypa
     with pytest.raises(CqlError, match=r"cannot connect to \[::1\]:9042: unreachable"):
         async with connect("::1", 9042, None):
             pass
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        (TimeoutError(), "timed out"),
+        (ConnectionResetError(), "the connection was closed"),  # as in a TLS handshake
+        (OSError("Multiple exceptions: refused, refused"), "Multiple exceptions: refused"),
+    ],
+)
+async def test_only_a_cql_connection_that_timed_out_is_said_to_have(monkeypatch, error, cause):
+    async def failing(*_, **__):
+        raise error
+
+    monkeypatch.setattr("asyncio.open_connection", failing)
+    with pytest.raises(CqlError, match=f":9042: {cause}"):
+        async with connect("127.0.0.1", 9042, None):
+            pass
