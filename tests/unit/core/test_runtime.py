@@ -7,6 +7,9 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
+from services.machine_scaler.settings import ScalerSettings
+from services.reaper.settings import ReaperSettings
+from services.watcher.settings import WatcherSettings
 from shared.api.kinds import POD
 from shared.api.objects import Key
 from shared.api.report import Report, State
@@ -156,3 +159,10 @@ def test_a_report_outlives_its_epoch_but_yields_to_any_in_the_next(peers):
 def test_an_unreadable_report_unseats_the_one_before(peers):
     peers.receive(Stored(subjects.report("cassandra", A), 2, {}, b'{"format":2}'))
     assert not peers.reports(A)
+
+
+@pytest.mark.parametrize("settings", [Settings, WatcherSettings, ScalerSettings, ReaperSettings])
+def test_an_empty_variable_counts_as_unset(settings, monkeypatch):
+    for name in settings.model_fields:
+        monkeypatch.setenv(f"{settings.model_config['env_prefix']}{name}".upper(), "")
+    assert not settings().model_fields_set
