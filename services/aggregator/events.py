@@ -12,6 +12,7 @@ from datetime import datetime
 from shared.api.conditions import condition, holding
 from shared.api.kinds import K8SSANDRA
 from shared.api.objects import Obj, key_of, uid_of
+from shared.api.phrases import clock, shortened
 from shared.api.report import OperationStatus, PastOperation
 from shared.api.status import K8ssandraStatus
 
@@ -78,7 +79,7 @@ def _title(operation: OperationStatus | PastOperation) -> str:
 def _event(owner: Obj, happening: _Happening, now: datetime) -> Obj:
     key = key_of(owner)
     identity = "\0".join((uid_of(owner), happening.reason, happening.occasion))
-    timestamp = now.strftime("%Y-%m-%dT%H:%M:%SZ")
+    timestamp = clock(now)
     return {
         "metadata": {
             "namespace": key.namespace,
@@ -93,7 +94,7 @@ def _event(owner: Obj, happening: _Happening, now: datetime) -> Obj:
         },
         "type": "Warning" if happening.warning else "Normal",
         "reason": happening.reason,
-        "message": happening.message[:_MESSAGE_LIMIT],
+        "message": shortened(happening.message, _MESSAGE_LIMIT),
         "source": {"component": "ringkeeper"},
         "firstTimestamp": timestamp,
         "lastTimestamp": timestamp,

@@ -12,3 +12,9 @@ def listed(names: Iterable[str], most: int = 4) -> str:
 
 def clock(moment: datetime) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def shortened(message: str, limit: int) -> str:
+    """Cuts a long message in the middle, since it ends with what to do."""
+    half = (limit - 1) // 2
+    return message if len(message) <= limit else f"{message[:half]}…{message[-half:]}"

@@ -40,7 +40,6 @@ _RETRY = {
     "stalled": Backoff(0.5, 10),
     "failed": Backoff(0.25, 30),
 }
-_MESSAGE_LIMIT = 1000
 
 
 @dataclass
@@ -241,7 +240,7 @@ class Reconciler:
     def _amended(
         self, key: Key, planned: Report | None, state: State, reason: str, message: str
     ) -> Report:
-        verdict = Report(state=state, reason=reason, message=message[:_MESSAGE_LIMIT])
+        verdict = Report(state=state, reason=reason, message=message)
         base = planned or (self.reporter and self.reporter.standing(key)) or verdict
         return base.model_copy(update=verdict.model_dump(exclude_unset=True))
 

@@ -4,6 +4,7 @@ import itertools
 import secrets
 
 from shared.api.objects import Key, Obj, generation_of, key_of, uid_of
+from shared.api.phrases import shortened
 from shared.api.report import Concern, Report
 from shared.bus import subjects
 from shared.bus.connection import BusError, Epoch, Overtaken
@@ -97,14 +98,13 @@ def _brief(report: Report) -> Report:
     """A message may quote the spec, and must still fit on the bus and in a status."""
 
     def few(concerns: tuple[Concern, ...]) -> tuple[Concern, ...]:
-        return tuple(c.copy_with(message=_cut(c.message)) for c in concerns[:_MOST_CONCERNS])
+        return tuple(
+            c.copy_with(message=shortened(c.message, _LONGEST_MESSAGE))
+            for c in concerns[:_MOST_CONCERNS]
+        )
 
     return report.copy_with(
-        message=_cut(report.message), degraded=few(report.degraded), warnings=few(report.warnings)
+        message=shortened(report.message, _LONGEST_MESSAGE),
+        degraded=few(report.degraded),
+        warnings=few(report.warnings),
     )
-
-
-def _cut(message: str) -> str:
-    """From the middle, since a message ends with what to do."""
-    half = _LONGEST_MESSAGE // 2
-    return message if len(message) <= _LONGEST_MESSAGE else f"{message[:half]}…{message[-half:]}"

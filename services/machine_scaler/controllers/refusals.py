@@ -9,6 +9,7 @@ from typing import Any
 from services.machine_scaler.planning.conditions import Verdict
 from services.machine_scaler.planning.progress import REJECTED, rejection_of
 from shared.api.objects import Key, Obj, key_of, name_of
+from shared.api.phrases import shortened
 from shared.api.steps import Create, Plan
 from shared.kube.client import Kube
 from shared.kube.errors import AlreadyExists, Rejected
@@ -35,7 +36,7 @@ class Refusals:
             await self._kube.create(step.kind, body, dry_run=True)
         except Rejected as error:
             message = f"{step.kind.name} {name} cannot be created: {error.message}"
-            return Verdict(False, REJECTED, message[:_LONGEST_MESSAGE])
+            return Verdict(False, REJECTED, shortened(message, _LONGEST_MESSAGE))
         except AlreadyExists:
             pass  # the view is behind, which the creation itself will find
         return None

@@ -17,7 +17,7 @@ from shared.api.conditions import read_status
 from shared.api.drills import DrillRecord, Failure, Proof, Run, Served, Stage
 from shared.api.medusa import Drill
 from shared.api.objects import is_deleting, name_of
-from shared.api.phrases import clock, listed
+from shared.api.phrases import clock, listed, shortened
 from shared.api.record import Phase
 from shared.api.report import Concern, Report
 from shared.api.steps import Confirm, ConfirmAbsent, Create, Delete, KubeStep, Ownership, Patch
@@ -150,7 +150,7 @@ def _following(snapshot: Snapshot, record: DrillRecord) -> DrillRecord:
     try:
         result = drill_progress.advance(snapshot, run, drill)
     except Failed as failed:
-        cause = f"Backup {run.backup} is not proved. {failed}"[:_LONGEST_CAUSE]
+        cause = shortened(f"Backup {run.backup} is not proved. {failed}", _LONGEST_CAUSE)
         return ended.copy_with(failure=Failure(drill=run.drill, finished=now, cause=cause))
     if isinstance(result, Proof):
         return ended.copy_with(proof=result, failure=None)
