@@ -18,7 +18,9 @@ STANDSTILL = timedelta(hours=1)  # for a ring that says nothing of the kind, and
 SETTLING = timedelta(minutes=5)
 CHECKPOINT = timedelta(minutes=1)
 _SLOWEST = 1 << 20  # bytes a second at which a download or a repair is still waited for
-_DAMAGED = " is damaged: "  # in the sidecar's words. No wait cures that
+# A status has no field for the sidecar's verdict, so it is known by its words, which tests hold
+# the sidecar to. Were they missed, the drill would still fail, after PATIENCE.
+DAMAGED = " is damaged: "
 
 
 class Failed(Exception):
@@ -85,7 +87,7 @@ def _restore(snapshot: Snapshot, run: Run, ring: Obj) -> Run:
     cassandra, stalled = status.components.get("cassandra"), holding(status, "Stalled")
     says = f"{cassandra.reason}: {cassandra.message}" if cassandra else "It has no status."
     if stalled and cassandra and cassandra.reason == stalled.reason:
-        is_damaged = cassandra.reason == "BackupUnusable" and _DAMAGED in cassandra.message
+        is_damaged = cassandra.reason == "BackupUnusable" and DAMAGED in cassandra.message
         if is_damaged or _has_lasted(snapshot, stalled.last_transition_time, PATIENCE):
             # The rest tells the owner of an ordinary cluster to edit its restoreFrom.
             raise Failed(f"Its ring stalled with {says.partition(' It is tried again;')[0]}")

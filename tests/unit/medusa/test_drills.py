@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from services.cassandra.planning.operations.restore.restore_sources import Unusable, stalled_on
 from services.medusa.planning import planner
+from services.medusa.planning.drill_progress import DAMAGED
 from services.medusa.snapshot import Snapshot
 from shared.api import kinds
 from shared.api.drills import DRILL_OF, Position, Stage
+from shared.api.medusa import RestoreFrom
 from shared.api.sidecar import Action
 from shared.api.steps import Confirm, ConfirmAbsent, Create, Delete, Patch
 from tests.support.workloads import merged
@@ -125,9 +128,10 @@ def test_a_ring_without_capacity_fails_with_its_cause_until_a_drill_passes(scene
 
 def test_a_damaged_backup_fails_at_once_and_the_last_proof_stays(scene):
     proof = scene.begin().restored().read_all().drills.proof
-    cause = "backup new is damaged: a-Data.db fails its checksum."
-    scene.begin().says("BackupUnusable", f"{cause} It is tried again; remove restoreFrom.")
-    assert failure(scene).endswith(cause)
+    cause = f"backup new{DAMAGED}a-Data.db fails its checksum"
+    stall = stalled_on(RestoreFrom(backup="new", cluster="demo"), Unusable(cause)).wait
+    scene.begin().says(stall.reason, stall.message)
+    assert failure(scene).endswith(f"{cause}.")
     assert scene.drills.proof == proof
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from services.cassandra.node.sidecar import fetching, inventory, volume
 from services.cassandra.node.sidecar.common import Refusal
+from services.medusa.planning.drill_progress import DAMAGED
 from tests.unit.medusa.test_volume import BACKUP, LIVE, Crash, contents, fill, manifest_of
 
 ORDER = {"id": "r1", "backup": "monday"}
@@ -104,7 +105,7 @@ def test_an_absent_member_takes_only_the_schema(places):
 def test_a_damaged_file_is_refused(places, text, words):
     storage = Storage()
     storage.objects["ns.shop/pod-0/data/shop/items-1/nb-1-big-Data.db"] = text
-    with pytest.raises(Refusal, match=f"monday is damaged: shop/items-1/nb-1-big-Data.db.*{words}"):
+    with pytest.raises(Refusal, match=f"monday{DAMAGED}shop/items-1/nb-1-big-Data.db.*{words}"):
         fetch(places, storage)
     assert contents(places.volume) == {}
 
