@@ -16,13 +16,15 @@ from services.cli.connection import online
 from services.cli.errors import CommandError
 from services.cli.forward import Forwarder
 from services.cli.lookups import cassandra_pods, find_cluster
+from services.cli.pods import see_status
 from shared.api.kinds import CONFIG_MAP, SECRET
 from shared.api.names import record_name, superuser_name
 from shared.api.node import CQL_PORT
-from shared.api.objects import Key, Obj, has_condition, is_deleting, key_of, name_of
+from shared.api.objects import Key, Obj, key_of, name_of
 from shared.api.record import read_record
 from shared.cql.tls import ClientTls
 from shared.kube.client import Kube
+from shared.workloads.pods import is_ready
 
 _LOGIN_FLAGS = ("-u", "--u", "--cr")  # cqlsh takes --username and --credentials abbreviated too
 _START_CQLSH = "import sys; from cqlshlib.__main__ import main; sys.exit(main())"
@@ -61,12 +63,11 @@ def has_own_login(arguments: Sequence[str]) -> bool:
 
 def _choose(pods: Sequence[Obj], cluster: Obj, wanted: str | None) -> Obj:
     for pod in pods:
-        if has_condition(pod, "Ready") and not is_deleting(pod) and wanted in (None, name_of(pod)):
+        if is_ready(pod) and wanted in (None, name_of(pod)):
             return pod
-    key = key_of(cluster)
     raise CommandError(
-        f"{key.name} has no ready pod{f' named {wanted}' if wanted is not None else ''}. "
-        f"See `ringkeeper status {key.name} -n {key.namespace}`."
+        f"{name_of(cluster)} has no ready pod{f' named {wanted}' if wanted is not None else ''}. "
+        + see_status(cluster)
     )
 
 

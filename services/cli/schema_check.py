@@ -126,8 +126,8 @@ def _explained(error: Any, document: Document) -> Iterator[tuple[FieldPath, str]
 def _misnamed(value: dict[str, Any], schema: Schema) -> Iterator[tuple[str, str]]:
     """The unknown fields and the missing ones, together: one misspelling is one problem."""
     unused = [name for name in schema["properties"] if name not in value]
-    strangers = () if schema["additionalProperties"] else value
-    hints = {n: _unknown(n, schema, unused) for n in strangers if n not in schema["properties"]}
+    given = () if schema["additionalProperties"] else value
+    hints = {n: _unknown(n, schema, unused) for n in given if n not in schema["properties"]}
     yield from ((name, f"unknown field.{hint}") for name, hint in hints.items())
     for name in schema.get("required", ()):
         if name not in value and suggestion(name, [name]) not in hints.values():

@@ -61,15 +61,6 @@ class IpFamily(StrEnum):
             IpFamily.DUAL_IPV6: (6, 4),
         }[self]
 
-    @property
-    def ranges(self) -> tuple[Ranges, ...]:
-        """Those of the first site, which is what a lab is unless told otherwise."""
-        return Addresses(self).ranges
-
-    @property
-    def primary(self) -> Ranges:
-        return self.ranges[0]
-
 
 @dataclass(frozen=True)
 class Addresses:

@@ -32,7 +32,7 @@ from services.lab.control_plane import Command
 from services.lab.errors import LabError
 from services.lab.maven import DEFAULT_CASSANDRA, java_release
 from services.lab.nats import Nats
-from services.lab.nodes import ZONE, Nodes
+from services.lab.nodes import Nodes
 from services.lab.processes import Processes
 from services.lab.provisioner import DEFAULT_CLASS, ENFORCED_CLASS
 from services.lab.real_nodes import RealNodes
@@ -40,6 +40,7 @@ from services.lab.state import State
 from shared.api.caching import cached_property
 from shared.api.crds import all_crds
 from shared.api.kinds import CRD, NODE
+from shared.api.machines import ZONE
 from shared.api.objects import has_condition, name_of
 from shared.api.services import SERVICES
 

@@ -11,11 +11,10 @@ from services.lab.errors import LabError
 from services.lab.processes import Processes
 from services.lab.real_nodes import RealNodes
 from shared.api.kinds import LEASE, NODE, POD
+from shared.api.machines import HOSTNAME
 from shared.api.objects import has_condition, name_of, uid_of
 
 SIMULATED = "lab.ringkeeper.dev/simulated"
-ZONE = "topology.kubernetes.io/zone"
-HOSTNAME = "kubernetes.io/hostname"
 NOT_READY = "node.kubernetes.io/not-ready"
 
 

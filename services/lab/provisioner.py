@@ -20,11 +20,11 @@ from services.lab.processes import Processes
 from services.lab.real_nodes import RealNodes
 from services.lab.state import State
 from shared.api.kinds import CLAIM, NODE, VOLUME, Kind
+from shared.api.machines import HOSTNAME
 from shared.api.objects import name_of, uid_of
 from shared.api.quantity import amount
 
 PROVISIONER = "lab.ringkeeper.dev/local"
-HOSTNAME = "kubernetes.io/hostname"
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 WANTED_PROVISIONER = "volume.kubernetes.io/storage-provisioner"

@@ -119,6 +119,10 @@ class Snapshot:
         """By ID, including those whose RingBackup is gone."""
         return self.stored if self.revised is None else self.revised
 
+    @property
+    def running_backup(self) -> str | None:
+        return next((each.name for each in self.entries.values() if each.running), None)
+
     @cached_property
     def backups(self) -> list[tuple[Obj, BackupEntry | None]]:
         """The RingBackups, oldest first."""

@@ -51,7 +51,8 @@ def plan(snapshot: Snapshot) -> Plan[Never]:
         return plans.plan(view, (), reports.stalled("UnsupportedVersion", message))
     if refusal := reports.shared_ring_problem(view):
         return plans.plan(view, (), refusal, complete=False)
-    if record and _is_restoring(record):
+    # Not during the download, when the ring serves and the backup may yet be refused.
+    if record and record.replaces_data:
         return _stand_aside(view)
     holder = data.holders(view.objects[kinds.KEYSPACE].values()).get(AUTH_KEYSPACE)
     ours = holder is None or name_of(holder) == view.name("auth") or is_ours(holder, view.owner)
@@ -152,11 +153,6 @@ def _workloads(snapshot: Snapshot, record: RingRecord, places: list[_Place]) -> 
     running = [name for name in served if name in view.serving]
     if served:
         yield from manifests.ingress(view, (chosen or running or served)[0])
-
-
-def _is_restoring(record: RingRecord) -> bool:
-    """Past its download, during which the ring serves and the backup may yet be refused."""
-    return record.replaces_data
 
 
 def _stand_aside(view: View) -> Plan[Never]:

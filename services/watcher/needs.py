@@ -12,6 +12,7 @@ from shared.api.objects import Key, Obj, controller_of, key_of, labels_of, uid_o
 from shared.api.services import COMPONENT_SERVICES
 from shared.api.task import TaskPhase
 from shared.kube.ownership import stamped_uid
+from shared.workloads.view import finalizer_of, is_enabled
 
 
 class _Use(NamedTuple):
@@ -70,7 +71,7 @@ def _use_of_cluster(cluster: Obj) -> _Use:
     services = {
         service
         for component, service in COMPONENT_SERVICES.items()
-        if (spec.get(component) or {}).get("enabled") or f"ringkeeper.dev/{component}" in finalizers
+        if is_enabled(cluster, component) or finalizer_of(component) in finalizers
     }
     erases = spec.get("deletionPolicy") == "Delete"
     return _Use(frozenset({"watcher", "cassandra", *services}), uid_of(cluster) if erases else None)

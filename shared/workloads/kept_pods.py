@@ -3,6 +3,7 @@
 from shared.api import kinds
 from shared.api.merging import overlay
 from shared.api.objects import Obj, annotations_of, is_deleting, uid_of
+from shared.workloads import pods
 from shared.workloads.build import Child
 from shared.workloads.view import View
 
@@ -14,10 +15,7 @@ def find(view: View) -> Obj | None:
     service = view.get(kinds.SERVICE, view.service_name(view.name()))
     noted = annotations_of(service or {"metadata": {}}).get(KEPT_POD)
     running = (
-        pod
-        for pod in view.of(kinds.POD)
-        if not is_deleting(pod)
-        and (pod.get("status") or {}).get("phase") not in ("Failed", "Succeeded")
+        pod for pod in view.of(kinds.POD) if not is_deleting(pod) and not pods.has_terminated(pod)
     )
     return next((pod for pod in running if noted in (None, uid_of(pod))), None)
 

@@ -16,7 +16,7 @@ from shared.api.steps import Create, Delete, KubeStep, Ownership, Patch, PatchOw
 from shared.workloads import build, reports
 from shared.workloads.build import Child
 from shared.workloads.changes import steps_for
-from shared.workloads.view import View
+from shared.workloads.view import View, finalizer_of
 
 OwnStep = TypeVar("OwnStep")
 
@@ -179,7 +179,7 @@ def _is_retained(kind: Kind, obj: Obj) -> bool:
 
 def _finalizer(view: View, present: bool) -> tuple[PatchOwner, ...]:
     """With owner references instead, a change back to Retain could come too late."""
-    ours = f"ringkeeper.dev/{view.component}"
+    ours = finalizer_of(view.component)
     finalizers = view.owner["metadata"].get("finalizers") or []
     if (ours in finalizers) == present:
         return ()

@@ -23,6 +23,10 @@ def is_ready(pod: Obj) -> bool:
     return has_condition(pod, "Ready") and not is_deleting(pod)
 
 
+def has_terminated(pod: Obj) -> bool:
+    return (pod.get("status") or {}).get("phase") in ("Failed", "Succeeded")
+
+
 def unschedulable_reason(pod: Obj) -> str | None:
     condition = condition_of(pod, "PodScheduled")
     if condition and condition["status"] == "False" and condition.get("reason") == "Unschedulable":

@@ -90,7 +90,7 @@ def pods_of(view: View, workload: str) -> list[Obj]:
         for pod in view.of(kinds.POD)
         if labels_of(pod).get(WORKLOAD) == workload
         and not is_deleting(pod)
-        and (pod.get("status") or {}).get("phase") not in ("Failed", "Succeeded")
+        and not pods.has_terminated(pod)
     ]
 
 

@@ -20,6 +20,10 @@ def is_enabled(owner: Obj, component: str) -> bool:
     return bool((owner["spec"].get(component) or {}).get("enabled"))
 
 
+def finalizer_of(component: str) -> str:
+    return f"ringkeeper.dev/{component}"
+
+
 @dataclass(frozen=True)
 class View:
     owner: Obj

@@ -58,7 +58,7 @@ def members_in(status):
 
 
 def check_the_ring(lab, cluster):
-    families = [each.version for each in lab.state.ip_family.ranges]
+    families = list(lab.state.ip_family.versions)
     primary = set(map(ip_address, cluster.addresses))
     for pod, address in zip(PODS, cluster.addresses, strict=True):
         held = cluster.pod(pod)["status"]["podIPs"]

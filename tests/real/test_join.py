@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from services.lab.addresses import IpFamily
+from services.lab.addresses import Addresses, IpFamily
 from shared.api import kinds, names, node
 from shared.api.medusa import NETWORK_POLICY
 from shared.api.merging import overlay
@@ -91,7 +91,7 @@ class Load:
 
 @pytest.fixture
 def old(tmp_path):
-    address = IpFamily.IPV4.ranges[0].hub
+    address = Addresses(IpFamily.IPV4).primary.hub
     options = quick_start()["spec"]["cassandra"]["config"]["jvmOptions"]["additionalOptions"]
     settings = {"cluster_name": "Shop", "num_tokens": 256, **PATIENT}
     with plain_cassandra(tmp_path / "old", address, "5.0.6", "old", options, settings) as running:
@@ -232,7 +232,9 @@ def test_what_does_not_fit_is_refused_before_any_member_starts(kube, namespace, 
     apply(clusterName="Other")
     trial.stalled("JoinRefused", "ring 'Shop'", "'Other'")
     delete()
-    silent = IpFamily.IPV4.ranges[0].node(250)  # in the lab's network, where no node has it
+    silent = Addresses(IpFamily.IPV4).primary.node(
+        250
+    )  # in the lab's network, where no node has it
     apply(join={"seeds": [old.address, silent]})
     trial.stalled("SeedUnreachable", silent)
     log_in_as(Credentials("cassandra", "wrong"))

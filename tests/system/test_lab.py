@@ -10,8 +10,8 @@ import pytest
 
 from services.lab.client import is_ready
 from services.lab.lab import Lab
-from services.lab.nodes import ZONE
 from shared.api.kinds import CLAIM, NODE, POD, VOLUME
+from shared.api.machines import ZONE
 from shared.api.objects import has_condition
 from shared.api.services import SERVICES
 from tests.support.lab_checks import alive, claim, lab_command, pod, processes_of

@@ -135,7 +135,7 @@ def test_a_node_has_the_labs_families_and_no_other(tmp_path, family, versions):
     plugin, _ = json.loads((tmp_path / "cni/lab.conflist").read_text())["plugins"]
     subnets = [ip_network(each["subnet"]) for (each,) in plugin["ipam"]["ranges"]]
     assert [each.version for each in subnets] == versions
-    for subnet, ranges in zip(subnets, family.ranges, strict=True):
+    for subnet, ranges in zip(subnets, Addresses(family).ranges, strict=True):
         assert subnet.subnet_of(ip_network(ranges.pods))
     kubelet = yaml.safe_load((tmp_path / "kubelet.yaml").read_text())
     primary = (kubelet["address"], *kubelet["clusterDNS"])

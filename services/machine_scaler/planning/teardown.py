@@ -27,6 +27,7 @@ from shared.api.objects import (
 )
 from shared.api.phrases import clock, listed
 from shared.api.steps import Delete, KubeStep, Ownership, Patch, Plan
+from shared.workloads.pods import has_terminated
 
 POLL = 1.0  # most pods are not on the bus, and no VolumeAttachment is
 HELD_BY_RING = "HeldByRing"
@@ -156,7 +157,7 @@ def _emptying(state: MachineState) -> _Stage | None:
 def _stays(pod: Obj) -> bool:
     owners = pod["metadata"].get("ownerReferences") or ()
     per_node = _MIRROR in annotations_of(pod) or any(o["kind"] == "DaemonSet" for o in owners)
-    return per_node or pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+    return per_node or has_terminated(pod)
 
 
 def _draining(state: MachineState, leaving: list[Obj]) -> _Stage:
@@ -180,7 +181,7 @@ def _attached(state: MachineState) -> list[str]:
     in_use = {
         Key(key_of(pod).namespace, volume["persistentVolumeClaim"]["claimName"])
         for pod in contents.pods
-        if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+        if not has_terminated(pod)
         for volume in pod["spec"].get("volumes", ())
         if "persistentVolumeClaim" in volume
     }

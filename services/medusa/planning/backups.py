@@ -35,7 +35,7 @@ def steps(snapshot: Snapshot, verdict: Verdict) -> Iterator[Step]:
         elif entry.running:
             yield from running.go_on(snapshot, snapshot.resources[entry.id], entry)
     yield from statuses(snapshot)
-    busy = next((each.name for each in snapshot.entries.values() if each.running), None)
+    busy = snapshot.running_backup
     if not busy and waiting(snapshot):
         yield from verdict.calls
     for backup, known in waiting(snapshot):

@@ -43,7 +43,7 @@ def warnings(snapshot: Snapshot, objection: str | None) -> Iterator[Concern]:
             message=f"Retention leaves {len(inherited)} backups of an earlier ring of this name "
             f"alone, up to {inherited[-1]}. Discard them once they are not needed.",
         )
-    if objection and not _running(snapshot):
+    if objection and not snapshot.running_backup:
         for backup, _ in backups.waiting(snapshot)[:1]:
             created = datetime.fromisoformat(backup["metadata"]["creationTimestamp"])
             if snapshot.view.now - created >= absences.GRACE / 2:
@@ -101,7 +101,7 @@ def _losses(snapshot: Snapshot) -> Iterator[Concern]:
 
 
 def _overdue(snapshot: Snapshot, objection: str | None) -> Iterator[Concern]:
-    last, busy = _last_good(snapshot), _running(snapshot)
+    last, busy = _last_good(snapshot), snapshot.running_backup
     since = last.status.finished if last else None
     for name, turn, following in schedules.turns_after(snapshot, since):
         is_working = busy and not snapshot.view.paused
@@ -110,10 +110,6 @@ def _overdue(snapshot: Snapshot, objection: str | None) -> Iterator[Concern]:
             message = f"Schedule {name} has lacked a backup since {clock(turn)}. {why}"
             yield Concern(reason="BackupOverdue", message=message.rstrip())
             return
-
-
-def _running(snapshot: Snapshot) -> str | None:
-    return next((each.name for each in snapshot.entries.values() if each.running), None)
 
 
 def _last_good(snapshot: Snapshot) -> BackupEntry | None:

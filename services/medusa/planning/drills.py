@@ -172,8 +172,7 @@ def _begin(snapshot: Snapshot, record: DrillRecord) -> DrillRecord:
         cause = f"K8ssandra {listed(strays)} is left from an earlier drill. Delete it."
         return _not_begun(snapshot, record, name, cause)
     if (backup := _newest_backup(snapshot)) is None:
-        is_coming = any(each.running for each in snapshot.entries.values())
-        if is_coming or now - turn < FIRST_BACKUP:
+        if snapshot.running_backup or now - turn < FIRST_BACKUP:
             return record
         cause = "The storage holds no whole backup of this ring."
         if backups.waiting(snapshot):

@@ -84,7 +84,7 @@ class Recovery:
         if not (record and self._is_current()) or snapshot.is_restoring:
             return
         # Each order takes memory in the sidecar, and a backup's takes the most.
-        if snapshot.new_contact and not any(each.running for each in snapshot.entries.values()):
+        if snapshot.new_contact and not snapshot.running_backup:
             call, last = self._trimming(), snapshot.outcomes.get(TRIM)
             pause = health.RECHECK if last and last.error else RETRIM
             is_same = last and last.order.id == call.order.id

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from services.medusa.planning import store_pod
+from services.medusa.planning.health import is_default_store
 from services.medusa.snapshot import Snapshot
 from shared.api import kinds
 from shared.api.fields import Resources
-from shared.api.medusa import CREDENTIALS, NETWORK_POLICY, STORE_PORT, store_location, store_name
+from shared.api.medusa import CREDENTIALS, NETWORK_POLICY, STORE_PORT, store_name
 from shared.api.merging import overlay
-from shared.api.objects import annotations_of, key_of, uid_of
+from shared.api.objects import annotations_of, uid_of
 from shared.api.report import Concern, Report
 from shared.workloads import build, containers, pods, reports
 from shared.workloads.build import Child
@@ -20,14 +21,13 @@ _USER = 1000
 
 
 def takes_new_backups(snapshot: Snapshot) -> bool:
-    return snapshot.location.endpoint == store_location(key_of(snapshot.view.owner)).endpoint
+    return is_default_store(snapshot, snapshot.location)
 
 
 def is_needed(snapshot: Snapshot) -> bool:
     """It stays for as long as a backup is in it, even once new ones go elsewhere."""
-    own = store_location(key_of(snapshot.view.owner)).endpoint
     in_use = (snapshot.location, *(each.location for _, each in snapshot.backups if each))
-    return any(each.endpoint == own for each in in_use)
+    return any(is_default_store(snapshot, each) for each in in_use)
 
 
 def awaits_keys(snapshot: Snapshot) -> Report | None:

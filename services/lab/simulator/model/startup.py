@@ -178,8 +178,13 @@ class _Startup:
         if address == self.process.address:
             self.disk.host_id = dead.host_id
         self.await_schemas(dead)
-        heir = self.new_member(dead.tokens)
-        self.stream(heir, "replace", lambda: streaming.for_replace(self.process, dead, heir), dead)
+        replacement = self.new_member(dead.tokens)
+        self.stream(
+            replacement,
+            "replace",
+            lambda: streaming.for_replace(self.process, dead, replacement),
+            dead,
+        )
 
     def await_schemas(self, dead: Member) -> None:
         """4.0 waits for a dead member's schema too, which is lost once the schema changes."""

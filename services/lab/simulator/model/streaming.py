@@ -87,7 +87,7 @@ def for_join(process: Process, newcomer: Member) -> list[Transfer]:
     return transfers
 
 
-def for_replace(process: Process, dead: Member, heir: Member) -> list[Transfer]:
+def for_replace(process: Process, dead: Member, replacement: Member) -> list[Transfer]:
     """A range whose only replica was the dead member arrives empty, with no more than a warning."""
     placement = Placement(process.joined_ring.members.values())
     transfers = []
@@ -95,7 +95,7 @@ def for_replace(process: Process, dead: Member, heir: Member) -> list[Transfer]:
         replicas = placement.replicas(keyspace, key.token)
         if dead in replicas and len(replicas) > 1:
             source = _source(process, replicas, keyspace, key)
-            transfers.append(Transfer(keyspace, key, source, heir))
+            transfers.append(Transfer(keyspace, key, source, replacement))
     return transfers
 
 
