@@ -142,7 +142,7 @@ class MaintenanceJob(Stored):
     cause: str
     since: datetime
     pods: tuple[str, ...]  # those still to do
-    total: int
+    total: int = Field(default_factory=lambda job: len(job["pods"]))
     id: str = ""
     task: str | None = None  # the RingTask that asked for it
     required: bool = False  # retried for ever, and the cluster is not ready without it

@@ -230,7 +230,6 @@ def _with_repair(
         cause=_CAUSE,
         since=state.now,
         pods=tuple(members),
-        total=len(members),
         required=True,
         catches_up=catches_up,
     )

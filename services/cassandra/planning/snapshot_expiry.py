@@ -33,7 +33,6 @@ def updated_record(state: ClusterState) -> RingRecord:
                 cause=f"snapshot {tag} has expired",
                 since=state.now,
                 pods=state.up,
-                total=len(state.up),
                 tag=tag,
             )
             record = journal.add_job(record, job)

@@ -113,7 +113,6 @@ def _admit(state: ClusterState, task: Request) -> Decision:
         cause=f"RingTask {name_of(task.obj)}",
         since=state.now,
         pods=members,
-        total=len(members),
         task=name_of(task.obj),
         keyspaces=spec.keyspaces if _queue(spec.type) != spec.type else (),
         tables=spec.tables,

@@ -125,7 +125,6 @@ def _ended(state: ClusterState, operation: Adopt) -> RingRecord:
         cause="an absence of more than the hint window during the adoption",
         since=state.now,
         pods=state.active_members,
-        total=len(state.active_members),
         required=True,
         primary_ranges=True,
     )

@@ -197,7 +197,6 @@ def add_cleanup(state: ClusterState, record: RingRecord, newest: str) -> RingRec
         cause=f"datacenter {datacenter} has grown",
         since=state.now,
         pods=older,
-        total=len(older),
         datacenter=datacenter,
     )
     return journal.replace_job(record, job)

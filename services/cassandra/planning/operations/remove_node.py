@@ -183,7 +183,6 @@ def _removed(state: ClusterState, operation: RemoveNode) -> RingRecord:
         cause=f"{pod} was removed",
         since=state.now,
         pods=others,
-        total=len(others),
         required=True,
         datacenter=datacenter,
         follows_removal=True,

@@ -323,7 +323,6 @@ def _finish(state: ClusterState, operation: RemoveSite, job: MaintenanceJob) -> 
         cause=f"datacenter {lost} was removed",
         since=state.now,
         pods=members,
-        total=len(members),
         required=True,
         primary_ranges=True,
         follows_removal=any(each.strategy == SIMPLE for each in keyspaces),

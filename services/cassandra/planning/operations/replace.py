@@ -282,7 +282,6 @@ def repair_after(state: ClusterState, pod: str) -> MaintenanceJob:
         cause=f"{pod} was replaced",
         since=state.now,
         pods=(pod,),
-        total=1,
         required=True,
     )
 

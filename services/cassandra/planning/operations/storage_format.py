@@ -24,7 +24,6 @@ def updated_record(state: ClusterState) -> RingRecord:
                 cause=f"rack {rack.place.rack} of {rack.datacenter} has a new storage format",
                 since=state.now,
                 pods=rack.members,
-                total=len(rack.members),
             )
             record = journal.add_job(record, job)
     return record.copy_with(rewritten=tuple(sorted(rewritten)))

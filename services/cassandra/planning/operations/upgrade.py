@@ -88,7 +88,6 @@ def _prepare(state: ClusterState) -> Decision:
         cause=f"the upgrade from {record.version} to {version}",
         since=state.now,
         pods=state.up,
-        total=len(state.up),
         required=True,
         tag=tag,
     )
@@ -147,7 +146,6 @@ def _finish(state: ClusterState, upgrade: Upgrade) -> Decision | None:
             cause=cause,
             since=state.now,
             pods=members,
-            total=len(members),
         )
         record = journal.add_job(record, rewrite)
     record = record.copy_with(version=upgrade.target, upgrade=None)

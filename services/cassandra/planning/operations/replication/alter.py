@@ -145,7 +145,6 @@ def full_repair(
         cause=cause,
         since=state.now,
         pods=pods,
-        total=len(pods),
         required=True,
         keyspaces=(keyspace,),
         primary_ranges=not everywhere,

@@ -127,7 +127,6 @@ def _rebuild_job(state: ClusterState, name: str, cause: str) -> MaintenanceJob:
         cause=cause,
         since=state.now,
         pods=members,
-        total=len(members),
         required=True,
         datacenter=name,
         source_datacenter=_source(state, name),

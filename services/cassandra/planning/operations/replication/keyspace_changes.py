@@ -218,7 +218,6 @@ def _add_cleanups(
             cause=_cause(keyspace, after),
             since=state.now,
             pods=members,
-            total=len(members),
             datacenter=datacenter,
             keyspaces=(keyspace,),
         )
