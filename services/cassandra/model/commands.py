@@ -209,3 +209,8 @@ class Job:
     @property
     def succeeded(self) -> bool:
         return self.finished is not None and self.error is None
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether its last attempt is known to have failed, and did not merely go unanswered."""
+        return bool(self.error) and not self.outcome_unknown

@@ -82,7 +82,7 @@ def abandon(state: ClusterState, operation: Decommission, cause: str) -> RingRec
 def make_way(state: ClusterState, operation: Decommission, cause: str) -> Decision | None:
     """One that keeps failing does so for want of the dead member. It is resumed afterwards."""
     job = state.snapshot.jobs.get(journal.job_name("decommission", operation))
-    is_failing = job and job.error and not job.outcome_unknown and not job.running
+    is_failing = job and job.has_failed and not job.running
     return (
         Decision(end_early(state, operation, cause))
         if is_failing and not operation.left_ring
@@ -205,9 +205,7 @@ def _drive(state: ClusterState, operation: Decommission, pod: str, closed: Wait 
     begun = state.ring.trusted_views[pod].mode != "NORMAL"
     unheard = job and job.running and job.started and state.now - job.started > UNHEARD
     if job and job.running and (begun or not unheard):
-        return Decision(
-            wait=_failing(pod, job.error) if job.error and not job.outcome_unknown else wait
-        )
+        return Decision(wait=_failing(pod, job.error) if job.has_failed else wait)
     if not begun:
         refusal = (
             capacity.refusal(state, pod)
@@ -224,7 +222,7 @@ def _drive(state: ClusterState, operation: Decommission, pod: str, closed: Wait 
             return Decision(
                 journal.end(state.record, operation, state.now, Outcome.ABANDONED, detail)
             )
-    if job and job.error and not job.outcome_unknown:
+    if job and job.has_failed:
         wait = _failing(pod, job.error)
     # Force skips Cassandra's replica count. The system keyspaces of a retiring datacenter would
     # fail it, and 5.0 gets it wrong when resuming. The users' keyspaces were counted above.

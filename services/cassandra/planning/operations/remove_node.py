@@ -87,7 +87,7 @@ def step(state: ClusterState, operation: RemoveNode, refusal: Wait | None) -> De
     # Cassandra forces out every node that is leaving, a live one too.
     force = operation.forced and state.ring.leaving <= state.ring.addresses_of(target.host_id)
     steps = state.attempt(name, RemoveHost(operation.coordinator, target.host_id, force))
-    if call and call.error and not call.outcome_unknown:
+    if call and call.has_failed:
         message = f"Removing {target.pod} fails: {call.error}. It is retried."
         return waiting(Stall.OPERATION_FAILING, f"{message} unlockNextOperation ends it.", *steps)
     return Decision(steps=steps, wait=_streaming(target.pod))

@@ -261,7 +261,7 @@ def _remove_host(state: ClusterState, operation: RemoveSite, host_id: str) -> De
     force = operation.forced and state.ring.leaving <= lost
     steps = state.attempt(name, RemoveHost(operation.coordinator, host_id, force))
     what = f"Removing {gates.described(state, (host_id,))}"
-    if call and call.error and not call.outcome_unknown:
+    if call and call.has_failed:
         message = f"{what} fails: {call.error}. It is retried; unlockNextOperation ends it."
         return waiting(Stall.OPERATION_FAILING, message, *steps)
     return waiting(Progress.SHRINKING, f"{what}. If it hangs, unlockNextOperation ends it.", *steps)

@@ -136,7 +136,7 @@ def inspect(
     job = state.snapshot.jobs.get(name)
     if job and job.succeeded and isinstance(job.result, Inspection):
         return job.result
-    if job and job.error and not job.outcome_unknown:
+    if job and job.has_failed:
         too_old = formats[reader] == 1 and "is incomplete" in job.error
         reason = f"{job.error}. {_TOO_OLD}" if too_old else job.error
         return Unusable(reason, state.attempt(name, command, REFUSED_PAUSE))

@@ -66,7 +66,7 @@ def ask(
         if member in restore.left_out and (job.finished or job.error or not reachable):
             continue
         left.append(member)
-        refused = job.error is not None and not job.outcome_unknown
+        refused = job.has_failed
         if job.error:
             (refusals if refused else silences).append(f"{member}: {job.error}")
         if reachable:

@@ -107,7 +107,7 @@ def _answer(state: ClusterState, name: str, command: Command, whose: str) -> obj
     job = state.snapshot.jobs.get(name)
     if job and job.succeeded:
         return job.result
-    if job and job.error and not job.outcome_unknown and isinstance(command, CallSidecar):
+    if job and job.has_failed and isinstance(command, CallSidecar):
         return Unusable(job.error, state.attempt(name, command, REFUSED_PAUSE))
     detail = f": {job.error}" if job and job.error else ""
     steps = state.attempt(name, command, UNANSWERED_PAUSE)
