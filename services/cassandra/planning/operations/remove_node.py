@@ -7,14 +7,13 @@ then joins there.
 from collections.abc import Iterator
 from functools import partial
 
-from services.cassandra.model.commands import RemoveHost
 from services.cassandra.model.ring import WorkType
 from services.cassandra.planning import diagnosis, gates, journal, requests
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Step, Wait, waiting
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.layout import with_datacenter
-from services.cassandra.planning.operations import leavers
+from services.cassandra.planning.operations import host_removal, leavers
 from services.cassandra.planning.operations.discarding import discard_pod
 from services.cassandra.planning.procedure import (
     Offer,
@@ -28,7 +27,6 @@ from services.cassandra.planning.procedure import (
 from services.cassandra.planning.resources import commit_logs
 from services.cassandra.planning.safety import capacity
 from shared.api import kinds
-from shared.api.node import pod_format
 from shared.api.objects import is_deleting, uid_of
 from shared.api.operations import Footprint, Lane, RemoveNode
 from shared.api.phrases import listed
@@ -55,7 +53,7 @@ def footprint(state: ClusterState, operation: RemoveNode) -> Footprint:
 
 def abandon(state: ClusterState, operation: RemoveNode, cause: str) -> RingRecord:
     """Cassandra cannot take a removal back, but can end it early. The repair makes that good."""
-    if operation.left_ring or _has_begun(state, operation):
+    if operation.left_ring or host_removal.is_leaving(state, operation.targets[0].host_id):
         return journal.update(state.record, operation.copy_with(forced=True))
     return end_early(state, operation, cause)
 
@@ -69,24 +67,22 @@ def step(state: ClusterState, operation: RemoveNode, refusal: Wait | None) -> De
         return Decision(_removed(state, operation))
     name = journal.job_name("force-removal" if operation.forced else "remove", operation)
     call, job = state.snapshot.jobs.get(name), state.record.maintenance_job(operation.job_id)
-    if not _has_begun(state, operation) and not (call and (call.running or call.succeeded)):
+    has_begun = host_removal.is_leaving(state, target.host_id)
+    if not has_begun and not (call and (call.running or call.succeeded)):
         withdrawn = operation.job_id and job is None
         if refusal or withdrawn or state.ring.is_alive(target.host_id):
             detail = "its task was deleted" if withdrawn else "the ring changed before it began"
             return Decision(
                 journal.end(state.record, operation, state.now, Outcome.ABANDONED, detail)
             )
-    able = coordinators(state)
-    if operation.coordinator not in able and not (call and call.running):
-        if not able:
+    if host_removal.needs_coordinator(state, operation, call):
+        if not (able := host_removal.coordinators(state)):
             return Decision(wait=_no_coordinator(state, target.pod))
         task = job and requests.request_with_id(state, kinds.RING_TASK, job.id)
         chosen = journal.update(state.record, operation.copy_with(coordinator=able[0]))
         return Decision(chosen, preconditions=(task.is_current,) if task else ())
-    assert operation.coordinator is not None
-    # Cassandra forces out every node that is leaving, a live one too.
-    force = operation.forced and state.ring.leaving <= state.ring.addresses_of(target.host_id)
-    steps = state.attempt(name, RemoveHost(operation.coordinator, target.host_id, force))
+    given_up = state.ring.addresses_of(target.host_id)
+    steps = host_removal.attempt(state, operation, name, target.host_id, given_up)
     if call and call.has_failed:
         message = f"Removing {target.pod} fails: {call.error}. It is retried."
         return waiting(Stall.OPERATION_FAILING, f"{message} unlockNextOperation ends it.", *steps)
@@ -114,7 +110,7 @@ def _offer(state: ClusterState, members: tuple[str, ...], job: MaintenanceJob | 
             return waiting(Progress.SHRINKING, f"Waiting for gossip to mark {alive[0]} as down.")
         advice = "To take a live member out, lower the size; to renew it, replace it."
         return fail_job(state, job, f"Refused: {listed(alive)} is alive. {advice}")
-    if not coordinators(state) and not ring.has_left(hosts[members[0]].host_id):
+    if not host_removal.coordinators(state) and not ring.has_left(hosts[members[0]].host_id):
         return Decision(wait=_no_coordinator(state, members[0]))
     # They are judged together, so that a task which cannot finish does not start.
     wanted = Footprint(
@@ -150,21 +146,12 @@ def _refused(state: ClusterState, pod: str, job: MaintenanceJob | None, refusal:
     return Decision(wait=refusal)
 
 
-def coordinators(state: ClusterState) -> list[str]:
-    return [pod for pod in state.up if pod_format(state.snapshot.pods[pod]) > 1]
-
-
 def _no_coordinator(state: ClusterState, pod: str) -> Wait:
     return Wait(
         Stall.OPERATION_FAILING if state.up else Progress.MEMBERS_DOWN,
         f"No member that is up can be asked to remove {pod}, as pods of an earlier release cannot. "
         f"Run `nodetool removenode {state.record.local_members[pod].host_id}` on one.",
     )
-
-
-def _has_begun(state: ClusterState, operation: RemoveNode) -> bool:
-    addresses = state.ring.addresses_of(operation.targets[0].host_id or "")
-    return not addresses.isdisjoint(state.ring.leaving)
 
 
 def _removed(state: ClusterState, operation: RemoveNode) -> RingRecord:

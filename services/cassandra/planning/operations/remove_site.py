@@ -10,7 +10,7 @@ from datetime import timedelta
 from functools import partial
 
 from services.cassandra.model import pods
-from services.cassandra.model.commands import ChangeLock, RemoveHost, SetOwnReplication
+from services.cassandra.model.commands import ChangeLock, SetOwnReplication
 from services.cassandra.model.replication import AUTH, SYSTEM_KEYSPACES, replicas_of, user_keyspaces
 from services.cassandra.model.ring import WorkType
 from services.cassandra.model.ring_lock import Release, RingLock, site_of
@@ -18,7 +18,7 @@ from services.cassandra.planning import diagnosis, gates, journal, requests
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Wait, waiting
 from services.cassandra.planning.journal import Outcome
-from services.cassandra.planning.operations.remove_node import coordinators
+from services.cassandra.planning.operations import host_removal
 from services.cassandra.planning.procedure import (
     Offer,
     Procedure,
@@ -82,7 +82,7 @@ def footprint(state: ClusterState, operation: RemoveSite) -> Footprint:
 
 def abandon(state: ClusterState, operation: RemoveSite, cause: str) -> RingRecord:
     """Cassandra cannot take the removal of a host back, but can end it early."""
-    if _is_leaving(state, operation.removing) and not operation.forced:
+    if host_removal.is_leaving(state, operation.removing) and not operation.forced:
         return journal.update(state.record, operation.copy_with(forced=True))
     return end_early(state, operation, cause)
 
@@ -165,7 +165,7 @@ def _missing_facts(state: ClusterState) -> Wait | None:
         return gates.unsettled(state)
     if state.cql_contact is None or state.snapshot.cql.keyspaces is None:
         return gates.READING_KEYSPACES
-    return None if coordinators(state) else _NO_COORDINATOR
+    return None if host_removal.coordinators(state) else _NO_COORDINATOR
 
 
 def _begin(state: ClusterState, job: MaintenanceJob, granted: Footprint) -> Decision:
@@ -250,16 +250,13 @@ def _only_in(state: ClusterState, lost: Collection[str]) -> list[str]:
 
 def _remove_host(state: ClusterState, operation: RemoveSite, host_id: str) -> Decision:
     name = _call_name(operation)
-    call, able = state.snapshot.jobs.get(name), coordinators(state)
-    if operation.coordinator not in able and not (call and call.running):
-        if not able:
+    call = state.snapshot.jobs.get(name)
+    if host_removal.needs_coordinator(state, operation, call):
+        if not (able := host_removal.coordinators(state)):
             return Decision(wait=_missing_facts(state))
         return Decision(journal.update(state.record, operation.copy_with(coordinator=able[0])))
-    assert operation.coordinator is not None
-    # Cassandra forces out every node that is leaving, a live one too.
     lost = {state.record.foreign_members[e].address for e in hosts_in(state, operation.datacenters)}
-    force = operation.forced and state.ring.leaving <= lost
-    steps = state.attempt(name, RemoveHost(operation.coordinator, host_id, force))
+    steps = host_removal.attempt(state, operation, name, host_id, lost)
     what = f"Removing {gates.described(state, (host_id,))}"
     if call and call.has_failed:
         message = f"{what} fails: {call.error}. It is retried; unlockNextOperation ends it."
@@ -274,11 +271,7 @@ def _call_name(operation: RemoveSite) -> str:
 
 def _is_being_removed(state: ClusterState, operation: RemoveSite) -> bool:
     call = state.snapshot.jobs.get(_call_name(operation))
-    return _is_leaving(state, operation.removing) or bool(call and not call.error)
-
-
-def _is_leaving(state: ClusterState, host_id: str | None) -> bool:
-    return not state.ring.addresses_of(host_id or "").isdisjoint(state.ring.leaving)
+    return host_removal.is_leaving(state, operation.removing) or bool(call and not call.error)
 
 
 def _rewrite_lock(state: ClusterState, operation: RemoveSite, when: str) -> Decision | None:
