@@ -64,6 +64,15 @@ def end(
     return _remembered(record, entry)
 
 
+def end_with_job(
+    record: RingRecord, operation: Operation, now: datetime, outcome: Outcome, detail: str
+) -> RingRecord:
+    """Ends the operation, and with the same outcome the job that it is a turn of."""
+    record = end(record, operation, now, outcome, detail)
+    job = record.maintenance_job(operation.job_id)
+    return close_job(record, job, now, outcome, detail) if job else record
+
+
 def note(
     record: RingRecord,
     now: datetime,

@@ -85,6 +85,12 @@ def request_with_id(state: ClusterState, kind: Kind, request_id: str) -> Request
     return next((each for each in found if each.entry and each.entry.id == request_id), None)
 
 
+def still_asked(state: ClusterState, kind: Kind, request_id: str | None) -> tuple[Confirm, ...]:
+    """Returns the step that proves it, since the cache may show a request that has been deleted."""
+    request = request_with_id(state, kind, request_id) if request_id else None
+    return (request.is_current,) if request else ()
+
+
 def account_for(state: ClusterState, kind: Kind) -> Decision | None:
     record = _updated(state, kind, requests_of(state, kind))
     return Decision(record) if record != state.record else None

@@ -8,6 +8,7 @@ from services.cassandra.planning import fences, journal, requests, snapshot_expi
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Step, Wait, as_seen
 from services.cassandra.planning.operations import remove_site
+from services.cassandra.planning.procedure import fail_job
 from services.cassandra.planning.requests import Request
 from shared.api import kinds
 from shared.api.backups import snapshot_name
@@ -82,10 +83,7 @@ def _start_repairs_again(state: ClusterState, tasks: list[Request]) -> Decision 
         # One that release 0.1.0 admitted has no digest, and keeps what it has done.
         members = _scope(state, RingTaskSpec.model_validate(task.obj["spec"]))
         if not members:
-            detail = "its members have left the ring"
-            return Decision(
-                journal.close_job(record, job, state.now, journal.Outcome.FAILED, detail)
-            )
+            return fail_job(state, job, "its members have left the ring")
         if job.ring:
             everyone = len(members) == len(record.local_members)
             job = job.copy_with(pods=members, total=len(members), primary_ranges=everyone)

@@ -78,9 +78,9 @@ def step(state: ClusterState, operation: RemoveNode, refusal: Wait | None) -> De
     if host_removal.needs_coordinator(state, operation, call):
         if not (able := host_removal.coordinators(state)):
             return Decision(wait=_no_coordinator(state, target.pod))
-        task = job and requests.request_with_id(state, kinds.RING_TASK, job.id)
+        asked = requests.still_asked(state, kinds.RING_TASK, job.id if job else None)
         chosen = journal.update(state.record, operation.copy_with(coordinator=able[0]))
-        return Decision(chosen, preconditions=(task.is_current,) if task else ())
+        return Decision(chosen, preconditions=asked)
     given_up = state.ring.addresses_of(target.host_id)
     steps = host_removal.attempt(state, operation, name, target.host_id, given_up)
     if call and call.has_failed:

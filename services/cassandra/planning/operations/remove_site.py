@@ -198,10 +198,9 @@ def _await_silence(state: ClusterState, operation: RemoveSite, job: MaintenanceJ
     if state.now < until and job.pods:
         message = f"{listed(operation.datacenters)} is removed if it is silent until {clock(until)}"
         return waiting(Progress.SHRINKING, f"{message}. Deleting the task calls that off.")
-    task = requests.request_with_id(state, kinds.RING_TASK, job.id)
     begun = journal.update(state.record, operation.copy_with(were_silent=True))
     begun = journal.with_job(begun, job.copy_with(has_begun=True))
-    return Decision(begun, preconditions=(task.is_current,) if task else ())
+    return Decision(begun, preconditions=requests.still_asked(state, kinds.RING_TASK, job.id))
 
 
 def _leave_keyspaces(state: ClusterState, operation: RemoveSite) -> Decision | None:
@@ -362,9 +361,7 @@ def _is_alive(job: MaintenanceJob | None, alive: str) -> str:
 
 
 def _end(state: ClusterState, operation: RemoveSite, outcome: Outcome, detail: str) -> Decision:
-    record = journal.end(state.record, operation, state.now, outcome, detail)
-    job = record.maintenance_job(operation.job_id)
-    return Decision(journal.close_job(record, job, state.now, outcome, detail) if job else record)
+    return Decision(journal.end_with_job(state.record, operation, state.now, outcome, detail))
 
 
 PROCEDURE = Procedure((Proposer(Purpose.REMOVE_SITE, propose),), step, footprint, abandon, make_way)

@@ -22,6 +22,7 @@ from services.cassandra.planning.procedure import (
     Proposal,
     Proposer,
     Purpose,
+    fail_job,
 )
 from services.cassandra.planning.resources import claim_safety, commit_logs
 from shared.api import kinds
@@ -34,7 +35,7 @@ from shared.api.operations import (
     Replace,
     Target,
 )
-from shared.api.record import MaintenanceJob, RingRecord
+from shared.api.record import MaintenanceJob
 from shared.api.steps import Delete, Evict, Ownership
 from shared.api.task import TaskType
 from shared.workloads.pods import failure_of, is_ready
@@ -68,7 +69,9 @@ def step(state: ClusterState, operation: Replace, refusal: Wait | None) -> Decis
     member = joined(state, pod)
     if member and member.host_id == target.host_id:
         detail = "the member came back on a restored volume"
-        return Decision(_ended(state, operation, Outcome.ABANDONED, detail))
+        return Decision(
+            journal.end_with_job(state.record, operation, state.now, Outcome.ABANDONED, detail)
+        )
     if member and target.host_id not in state.ring.owners:
         record = journal.end(record.with_members([member]), operation, state.now)
         record = journal.mark_done(record, operation.job_id, {pod}, state.now)
@@ -82,7 +85,7 @@ def step(state: ClusterState, operation: Replace, refusal: Wait | None) -> Decis
         # Cassandra cannot replace it then. A new pod forgets the failure, for the next try.
         hint = diagnosis.removal_hint(state, pod, True)
         detail = f"It cannot be replaced: {diagnosis.NO_SOURCE}. {hint}"
-        ended = _ended(state, operation, Outcome.FAILED, detail)
+        ended = journal.end_with_job(state.record, operation, state.now, Outcome.FAILED, detail)
         return Decision(ended, discard_pod(state, found))
     steps: tuple[Step, ...] = ()
     if found and (uid_of(found) == target.pod_uid and claim_uid is None):
@@ -115,7 +118,7 @@ def _offer(state: ClusterState, pod: str, job: MaintenanceJob | None) -> Offer:
     if job and len(record.local_members) == 1:
         alone = f"Refused: {pod} is the only member, so it has none to stream from."
         alone += gates.way_back_in(state)
-        return Decision(journal.close_job(record, job, state.now, Outcome.FAILED, alone))
+        return fail_job(state, job, alone)
     alive = state.ring.is_alive(record.local_members[pod].host_id)
     if wait := _obstacle(state, pod):
         return Decision(wait=wait)
@@ -167,9 +170,7 @@ def _begin(
 def _refused(state: ClusterState, job: MaintenanceJob | None, refusal: Wait) -> Decision:
     if job is None or refusal.reason is not Stall.LAST_COPY:
         return Decision(wait=refusal)
-    return Decision(
-        journal.close_job(state.record, job, state.now, Outcome.FAILED, refusal.message)
-    )
+    return fail_job(state, job, refusal.message)
 
 
 def _obstacle(state: ClusterState, pod: str) -> Wait | None:
@@ -190,7 +191,6 @@ def _discard_volume(state: ClusterState, operation: Replace, refusal: Wait | Non
     (target,) = operation.targets
     pod, claim = state.pod(target.pod), state.claim(target.pod)
     assert claim is not None
-    task = operation.job_id and requests.request_with_id(state, kinds.RING_TASK, operation.job_id)
     can_stop = not claim_safety.is_discarded(state, operation, target.pod)
     if can_stop and operation.job_id and not state.record.maintenance_job(operation.job_id):
         detail = "its task was deleted before the volume was discarded"
@@ -207,8 +207,8 @@ def _discard_volume(state: ClusterState, operation: Replace, refusal: Wait | Non
         steps = [Evict(pod, dry_run=True), *steps, Evict(pod)]
     elif pod:
         steps += discard_pod(state, pod)
-    if task and can_stop:  # the cache may still show a task that has been deleted
-        steps.insert(0, task.is_current)
+    if can_stop:
+        steps = [*requests.still_asked(state, kinds.RING_TASK, operation.job_id), *steps]
     return waiting(Progress.REPLACING, f"Discarding the pod and volume of {target.pod}.", *steps)
 
 
@@ -267,12 +267,6 @@ def _progress(state: ClusterState, target: Target) -> Wait:
     if wait.reason is Stall.MEMBER_LOST:
         return Wait(wait.reason, f"{wait.message} First set unlockNextOperation to end this try.")
     return wait
-
-
-def _ended(state: ClusterState, operation: Replace, outcome: Outcome, detail: str) -> RingRecord:
-    record = journal.end(state.record, operation, state.now, outcome, detail)
-    job = record.maintenance_job(operation.job_id)
-    return journal.close_job(record, job, state.now, outcome, detail) if job else record
 
 
 def repair_after(state: ClusterState, pod: str) -> MaintenanceJob:

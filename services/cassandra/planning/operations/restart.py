@@ -292,9 +292,7 @@ def _evict(state: ClusterState, operation: Restart, batch: list[str]) -> Decisio
 def _failed(state: ClusterState, operation: Restart, pod: str) -> Decision:
     """Give up the journal, so that the member can be restarted or replaced."""
     detail = diagnosis.trouble(state, pod, Progress.RESTARTING).message
-    record = journal.end(state.record, operation, state.now, Outcome.FAILED, detail)
-    if job := record.maintenance_job(operation.job_id):
-        record = journal.close_job(record, job, state.now, Outcome.FAILED, detail)
+    record = journal.end_with_job(state.record, operation, state.now, Outcome.FAILED, detail)
     return Decision(record.copy_with(failed_restart=pod))
 
 

@@ -303,9 +303,7 @@ def _way_out(restore: Restore) -> str:
 
 
 def _still_asked(state: ClusterState, restore: Restore) -> tuple[Confirm, ...]:
-    """The cache may still show a request that has been deleted."""
-    request = requests.request_with_id(state, kinds.RING_RESTORE, restore.id)
-    return (request.is_current,) if request else ()
+    return requests.still_asked(state, kinds.RING_RESTORE, restore.id)
 
 
 def _is_wanted(state: ClusterState, restore: Restore) -> bool:

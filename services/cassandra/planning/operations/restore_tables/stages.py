@@ -301,9 +301,7 @@ def _given_up(state: ClusterState, operation: RestoreTables, error: str) -> Deci
 
 
 def _still_asked(state: ClusterState, operation: RestoreTables) -> tuple[Confirm, ...]:
-    """The cache may still show a request that has been deleted."""
-    request = requests.request_with_id(state, kinds.RING_RESTORE, operation.restore_id)
-    return (request.is_current,) if request else ()
+    return requests.still_asked(state, kinds.RING_RESTORE, operation.restore_id)
 
 
 def _is_wanted(state: ClusterState, operation: RestoreTables) -> bool:
