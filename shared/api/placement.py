@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 SIMPLE = "SimpleStrategy"
 BY_DATACENTER = "NetworkTopologyStrategy"
+LOCAL = "LocalStrategy"
 FACTOR = "replication_factor"  # the one option of SimpleStrategy
 LAST_TOKEN = 2**63 - 1
 

@@ -24,6 +24,7 @@ PORT = 8779
 KEY_VOLUME = "ringkeeper-medusa"
 KEY_DIR = "/ringkeeper-medusa"
 KEY_FIELD = "key"
+SNAPSHOT_PREFIX = "medusa-"  # starts the name of the snapshot that a backup uploads
 
 
 class Action(StrEnum):

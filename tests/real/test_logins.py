@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from services.cassandra.clients.statements import literal
+from services.cassandra.model.schema import literal
 from shared.api import names
 from shared.cql.credentials import Credentials
 from tests.support import data

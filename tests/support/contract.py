@@ -30,6 +30,7 @@ from services.cassandra.model.ring import (
     Work,
     WorkType,
 )
+from services.cassandra.model.schema import literal, quoted
 from shared.api.node import CQL_PORT, MANAGEMENT_PORT
 from shared.api.operations import RepairPosition, RepairSegment
 from shared.api.placement import LAST_TOKEN
@@ -95,12 +96,12 @@ class Contract:
     async def keyspace(self, cql, nodes):
         name = f"Contract_{secrets.token_hex(4)}"  # its capital survives only if it is quoted
         await cql.execute(
-            f"CREATE KEYSPACE {statements.identifier(name)} WITH replication ="
+            f"CREATE KEYSPACE {quoted(name)} WITH replication ="
             " {'class': 'SimpleStrategy', 'replication_factor': 1}"
         )
         await schema_agrees(nodes)
         yield name
-        await cql.execute(f"DROP KEYSPACE {statements.identifier(name)}")
+        await cql.execute(f"DROP KEYSPACE {quoted(name)}")
         await schema_agrees(nodes)
 
     async def test_every_node_sees_the_same_settled_ring(self, ring, nodes):
@@ -198,7 +199,7 @@ class Contract:
     async def test_a_superuser_with_an_odd_name_can_be_made_again(self, ring, cql):
         first = Credentials(f'The "Ünï" 管理 {secrets.token_hex(4)}', "it's; -- pä ss $$")
         second = Credentials(first.username, "another ' one")
-        role = statements.literal(first.username)
+        role = literal(first.username)
         await statements.create_superuser(cql, first)
         try:
             await login_becomes(ring, first, Login.ACCEPTED)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import nats
 import pytest
 
-from services.cassandra.clients.statements import literal
+from services.cassandra.model.schema import literal
 from shared.api import kinds, node
 from shared.api.kinds import Kind
 from shared.cql.client import Consistency, CqlError, ErrorCode, LoginRefused, connect

@@ -1,6 +1,6 @@
 """The superuser's Secret as a secret manager treats it, in either kind of lab."""
 
-from services.cassandra.clients.statements import literal
+from services.cassandra.model.schema import literal
 from shared.api import kinds, names
 from shared.cql.credentials import Credentials
 from tests.support.data import outcome

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass
 
-from services.cassandra.clients.statements import literal
+from services.cassandra.model.schema import literal
 from shared.api import kinds, names
 from shared.api.kinds import Kind
 from shared.cql.client import Consistency

@@ -1,6 +1,6 @@
 """What must hold of roles that are members of roles, on any Cassandra."""
 
-from services.cassandra.clients.statements import literal
+from services.cassandra.model.schema import literal
 from tests.support.data import ODD_ROLE, grant, keyspace, outcome, role
 
 READ = "SELECT * FROM books.titles"

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from services.cassandra.clients import statements
-from services.cassandra.clients.statements import literal
 from services.cassandra.model.ring_lock import LockChange, RingLock
+from services.cassandra.model.schema import literal
 from shared.api.phrases import clock
 from shared.api.site import LOCK_KEYSPACE, LOCK_TABLE
 from shared.cql.client import Consistency, Cql, CqlError

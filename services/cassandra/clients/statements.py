@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from services.cassandra.model.ring import Keyspace
+from services.cassandra.model.schema import literal, quoted
 from shared.api.placement import BY_DATACENTER
 from shared.api.reserved import DEFAULT_ROLE
 from shared.cql.client import Consistency, Cql, CqlError, ErrorCode
@@ -27,14 +28,6 @@ class RoleRow:
     is_superuser: bool
     salted_hash: str | None = field(repr=False)
     password_set: int = 0  # in seconds since 1970
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 async def read_keyspaces(cql: Cql) -> dict[str, Keyspace]:
@@ -78,13 +71,13 @@ async def read_roles(cql: Cql) -> dict[str, RoleRow]:
 
 async def create_keyspace(cql: Cql, keyspace: str, replicas: Mapping[str, int]) -> None:
     options = _replication(keyspace, replicas)
-    await cql.execute(f"CREATE KEYSPACE IF NOT EXISTS {identifier(keyspace)} WITH {options}")
+    await cql.execute(f"CREATE KEYSPACE IF NOT EXISTS {quoted(keyspace)} WITH {options}")
 
 
 async def set_replication(cql: Cql, keyspace: str, replicas: Mapping[str, int]) -> None:
     """A datacenter that is left out, or given 0, keeps no replica."""
     options = _replication(keyspace, replicas)
-    await cql.execute(f"ALTER KEYSPACE {identifier(keyspace)} WITH {options}")
+    await cql.execute(f"ALTER KEYSPACE {quoted(keyspace)} WITH {options}")
 
 
 async def set_own_replication(
@@ -99,7 +92,7 @@ async def set_own_replication(
         theirs = {name: factor for name, factor in stored.items() if name in foreign}
         ours = {name: count for name, count in replicas.items() if name not in foreign}
         options = _replication(keyspace, ours, theirs)
-        await cql.execute(f"ALTER KEYSPACE {identifier(keyspace)} WITH {options}")
+        await cql.execute(f"ALTER KEYSPACE {quoted(keyspace)} WITH {options}")
 
 
 def role_problem(credentials: Credentials) -> str | None:

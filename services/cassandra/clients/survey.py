@@ -4,6 +4,7 @@ from ipaddress import ip_address
 from typing import Any
 
 from services.cassandra.clients import statements
+from services.cassandra.model.schema import literal
 from services.cassandra.model.survey import Peer, Survey
 from shared.api.join import ForeignMember
 from shared.cql.client import Cql, CqlError, ErrorCode
@@ -56,7 +57,7 @@ async def read_survey(cql: Cql) -> Survey:
 
 
 async def _is_superuser(cql: Cql, role: str) -> bool:
-    query = f"SELECT is_superuser FROM system_auth.roles WHERE role = {statements.literal(role)}"
+    query = f"SELECT is_superuser FROM system_auth.roles WHERE role = {literal(role)}"
     try:
         return any(row["is_superuser"] for row in await cql.execute(query))
     except CqlError as error:

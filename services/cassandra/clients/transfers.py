@@ -5,7 +5,7 @@ that restarts halfway is normal again and takes writes, which the peer would the
 (CASSANDRA-16290, in 4.0, 4.1 and 5.0). Likewise it never fetches a range that it once fetched.
 """
 
-from services.cassandra.clients.statements import literal
+from services.cassandra.model.schema import literal
 from shared.cql.client import Cql, CqlError
 
 _TABLE = "system.transferred_ranges_v2"

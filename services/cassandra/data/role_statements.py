@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from services.cassandra.clients.secret_logins import SecretLogin
-from services.cassandra.clients.statements import identifier, literal, set_password
+from services.cassandra.clients.statements import set_password
 from services.cassandra.data import grants
 from services.cassandra.data.memberships import StoredRole
 from services.cassandra.data.roles import ChangeRole, Finding
 from services.cassandra.model.ring import Login
+from services.cassandra.model.schema import literal, quoted
 from shared.cql.client import Consistency, Cql
 
 _ALL_TABLES = "*"  # from 4.1
@@ -101,9 +102,9 @@ async def _resources(cql: Cql) -> frozenset[str]:
 def _in_cql(resource: str) -> str:
     match resource.split("/"):
         case [_, keyspace]:
-            return f"KEYSPACE {identifier(keyspace)}"
+            return f"KEYSPACE {quoted(keyspace)}"
         case [_, keyspace, table] if table == _ALL_TABLES:
-            return f"ALL TABLES IN KEYSPACE {identifier(keyspace)}"
+            return f"ALL TABLES IN KEYSPACE {quoted(keyspace)}"
         case [_, keyspace, table]:
-            return f"TABLE {identifier(keyspace)}.{identifier(table)}"
+            return f"TABLE {quoted(keyspace)}.{quoted(table)}"
     return "ALL KEYSPACES"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from services.cassandra.model.ring import Keyspace
-from services.cassandra.model.schema import quoted, text_literal
-from shared.api.placement import BY_DATACENTER
+from services.cassandra.model.schema import literal, quoted
+from shared.api.placement import BY_DATACENTER, LOCAL
 from shared.api.site import LOCK_KEYSPACE
 
 AUTH = "system_auth"
@@ -23,12 +23,12 @@ def user_keyspaces(keyspaces: Mapping[str, Keyspace]) -> dict[str, Keyspace]:
     return {
         name: keyspace
         for name, keyspace in sorted(keyspaces.items())
-        if name not in (*SYSTEM_KEYSPACES, LOCK_KEYSPACE) and keyspace.strategy != "LocalStrategy"
+        if name not in (*SYSTEM_KEYSPACES, LOCK_KEYSPACE) and keyspace.strategy != LOCAL
     }
 
 
 def alter_statement(keyspace: str, replicas: Mapping[str, int]) -> str:
     """For a user to run."""
     name = keyspace if keyspace in SYSTEM_KEYSPACES else quoted(keyspace)
-    factors = ", ".join(f"{text_literal(each)}: {n}" for each, n in sorted(replicas.items()))
+    factors = ", ".join(f"{literal(each)}: {n}" for each, n in sorted(replicas.items()))
     return f"ALTER KEYSPACE {name} WITH replication = {{'class': '{BY_DATACENTER}', {factors}}};"

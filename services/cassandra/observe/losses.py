@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from services.cassandra.model import pods
 from shared.api import kinds, names
+from shared.api.machines import HOSTNAME
 from shared.api.objects import Key, Obj, has_condition, labels_of
 from shared.kube.client import Kube
 from shared.kube.errors import KubeError
-
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 async def find_losses(
@@ -55,7 +54,7 @@ def _pins(volume: Obj) -> list[tuple[str, list[str]]]:
                 (each["key"], each["values"])
                 for each in term.get("matchExpressions", [])
                 if each["operator"] == "In"
-                and (each["key"] == _HOSTNAME or each["key"].endswith(("/node", "/nodename")))
+                and (each["key"] == HOSTNAME or each["key"].endswith(("/node", "/nodename")))
             ),
             None,
         )

@@ -10,7 +10,7 @@ from services.cassandra.planning.decision import Decision, Step, Wait, as_seen
 from services.cassandra.planning.operations import remove_site
 from services.cassandra.planning.procedure import fail_job
 from services.cassandra.planning.requests import Request
-from shared.api import kinds
+from shared.api import kinds, sidecar
 from shared.api.backups import snapshot_name
 from shared.api.node import pod_format
 from shared.api.objects import name_of, uid_of
@@ -140,7 +140,7 @@ def _snapshot_refusal(
 ) -> str | None:
     if spec.tag is None:
         return None
-    if spec.tag.startswith("medusa-"):
+    if spec.tag.startswith(sidecar.SNAPSHOT_PREFIX):
         return "That snapshot belongs to a backup, which clears it by itself."
     if spec.tag.startswith(snapshot_expiry.PREFIX) and state.record.upgrade:
         return "That snapshot may be the way back from the upgrade that is under way."

@@ -2,8 +2,8 @@
 
 import pytest
 
-from services.cassandra.clients.statements import literal
 from services.cassandra.data.roles import RECHECK_SECONDS
+from services.cassandra.model.schema import literal
 from services.lab.client import ApiError
 from shared.api import kinds
 from tests.support import data

@@ -2,7 +2,7 @@
 
 import pytest
 
-from services.cassandra.clients.statements import literal
+from services.cassandra.model.schema import literal
 from shared.api import kinds, names
 from shared.cql.credentials import Credentials
 from tests.support import data, release

@@ -42,6 +42,7 @@ from shared.api.operations import (
     Decommission,
     Footprint,
 )
+from shared.api.placement import FACTOR
 from shared.api.record import DatacenterState, Phase, RingRecord
 from shared.api.steps import Delete, Ownership
 
@@ -238,7 +239,7 @@ def _holds_users_rows(state: ClusterState, datacenter: str) -> bool:
     """Where none are, no login is needed, which a retiring datacenter may be unable to check."""
     keyspaces = state.snapshot.cql.keyspaces
     return keyspaces is None or any(
-        each.replicas.get(datacenter) or each.replicas.get("replication_factor")
+        each.replicas.get(datacenter) or each.replicas.get(FACTOR)
         for each in user_keyspaces(keyspaces).values()
     )
 

@@ -10,7 +10,7 @@ from services.cassandra.model.members import token_owners
 from services.cassandra.model.ring import Keyspace
 from services.cassandra.planning.cluster_state import ClusterState
 from shared.api.operations import RepairPosition, RepairSegment
-from shared.api.placement import BY_DATACENTER, SIMPLE, Node, ranges_of
+from shared.api.placement import BY_DATACENTER, LOCAL, SIMPLE, Node, ranges_of
 from shared.api.record import MaintenanceJob, RepairProgress
 from shared.api.requests import fingerprint_of
 
@@ -32,9 +32,7 @@ def next_segment(state: ClusterState, job: MaintenanceJob, pod: str) -> RepairSe
         return None
     parts = -(-view.load_bytes // SEGMENT_BYTES)
     chosen = {name: keyspaces[name] for name in sorted(job.keyspaces or keyspaces)}
-    placed = all(
-        each.strategy in (SIMPLE, BY_DATACENTER, "LocalStrategy") for each in chosen.values()
-    )
+    placed = all(each.strategy in (SIMPLE, BY_DATACENTER, LOCAL) for each in chosen.values())
     if not placed or (parts < 2 and done is None):
         return None
     job = job.copy_with(primary_ranges=takes_primary_ranges(state, job))

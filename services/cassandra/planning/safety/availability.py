@@ -13,7 +13,7 @@ from services.cassandra.model.members import Health, Location, Member, token_own
 from services.cassandra.model.ring import Keyspace
 from services.cassandra.planning.safety.refusal import Refusal
 from shared.api.caching import cached_property
-from shared.api.placement import BY_DATACENTER, FACTOR, SIMPLE, Node, replica_sets
+from shared.api.placement import BY_DATACENTER, FACTOR, LOCAL, SIMPLE, Node, replica_sets
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Availability:
         return {datacenter: len(names) for datacenter, names in racks.items()}
 
     def _sharing(self, member: Member, others: set[str], keyspace: Keyspace) -> set[str]:
-        if keyspace.strategy == "LocalStrategy":
+        if keyspace.strategy == LOCAL:
             return set()
         if keyspace.strategy not in (SIMPLE, BY_DATACENTER):
             return others

@@ -9,7 +9,7 @@ from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Stall, Wait
 from services.cassandra.planning.free_space import free_bytes
 from services.cassandra.planning.operations.replication.keyspace_targets import as_planned
-from shared.api.placement import BY_DATACENTER
+from shared.api.placement import BY_DATACENTER, FACTOR
 from shared.api.quantity import MIB
 
 
@@ -44,7 +44,7 @@ def _replica_refusal(
     total = min(sum(rack.wanted for rack in state.racks), len(state.record.local_members) - 1)
     for name, keyspace in user_keyspaces(as_planned(state, keyspaces)).items():
         by_datacenter = keyspace.strategy == BY_DATACENTER
-        replicas = keyspace.replicas.get(datacenter if by_datacenter else "replication_factor", 0)
+        replicas = keyspace.replicas.get(datacenter if by_datacenter else FACTOR, 0)
         if by_datacenter and replicas and not size:
             return Wait(
                 Stall.DATACENTER_IN_USE,

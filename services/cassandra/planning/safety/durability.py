@@ -6,7 +6,7 @@ from services.cassandra.model.members import Health, Member, token_owners
 from services.cassandra.model.ring import Keyspace
 from services.cassandra.planning.safety.refusal import Refusal
 from shared.api.phrases import listed
-from shared.api.placement import BY_DATACENTER, FACTOR, SIMPLE, replica_sets
+from shared.api.placement import BY_DATACENTER, FACTOR, LOCAL, SIMPLE, replica_sets
 
 
 def may_discard(
@@ -21,7 +21,7 @@ def may_discard(
     missing = {name for name, each in members.items() if each.health is not Health.UP}
     missing.update(discarded)
     for name, keyspace in keyspaces.items():
-        if keyspace.strategy == "LocalStrategy":
+        if keyspace.strategy == LOCAL:
             continue
         if keyspace.strategy not in (SIMPLE, BY_DATACENTER):
             return Refusal(name, f"the replicas of {name} are unknown under {keyspace.strategy}")

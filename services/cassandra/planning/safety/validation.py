@@ -30,6 +30,7 @@ from shared.api import node
 from shared.api.cron import Recurring
 from shared.api.k8ssandra import Cassandra, Config, Inherited, K8ssandraSpec
 from shared.api.objects import is_deleting
+from shared.api.placement import FACTOR
 from shared.api.quantity import MIB, amount
 from shared.api.record import Defaults, Phase
 from shared.api.tls import TlsStage
@@ -40,7 +41,7 @@ _PLAIN = Config()
 _ANY_MOMENT = datetime(2020, 1, 1, tzinfo=UTC)
 _LINE_IN_TAG = re.compile(r":v?(3\.11|4\.0|4\.1|5\.0)(?![0-9])[^/]*$")
 # Cassandra reads these as options of the replication strategy, not as datacenters.
-_RESERVED_DATACENTERS = ("class", "replication_factor")
+_RESERVED_DATACENTERS = ("class", FACTOR)
 _NO_MEMBERS = (
     "every datacenter has size 0, and a ring needs a member. To keep the data without pods set "
     "`stopped: true`; to be rid of it delete the resource"

@@ -23,7 +23,7 @@ from services.cassandra.planning.shared_ring import lock_table
 from services.cassandra.planning.shared_ring.rules import encrypts_gossip
 from shared.api.node import CQL_PORT, GOSSIP_PORT
 from shared.api.phrases import listed
-from shared.api.placement import BY_DATACENTER, FACTOR, SIMPLE
+from shared.api.placement import BY_DATACENTER, FACTOR, LOCAL, SIMPLE
 from shared.api.site import LOCK_KEYSPACE
 from shared.workloads.pods import address_of
 
@@ -173,7 +173,7 @@ def _keyspace_problems(
     keyspaces: Mapping[str, Keyspace], sizes: Mapping[str, int]
 ) -> Iterator[Wait]:
     """Ringkeeper edits only its own entries, and these strategies have none by datacenter."""
-    placed = (BY_DATACENTER, "LocalStrategy")
+    placed = (BY_DATACENTER, LOCAL)
     names = (*SYSTEM_KEYSPACES, *user_keyspaces(keyspaces))
     if wrong := [n for n in names if n in keyspaces and keyspaces[n].strategy not in placed]:
         strategies = listed(sorted({keyspaces[name].strategy for name in wrong}))

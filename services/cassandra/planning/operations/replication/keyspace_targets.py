@@ -12,7 +12,7 @@ from shared.api import data
 from shared.api.merging import is_ours
 from shared.api.objects import Obj
 from shared.api.phrases import listed
-from shared.api.placement import BY_DATACENTER
+from shared.api.placement import BY_DATACENTER, FACTOR, SIMPLE
 from shared.api.record import DatacenterState
 from shared.api.site import LOCK_KEYSPACE
 
@@ -135,12 +135,12 @@ class Managed:
     @property
     def converted(self) -> Replicas | None:
         """A SimpleStrategy keyspace by datacenter, if that leaves every row where it is."""
-        if self.actual is None or self.actual.strategy != "SimpleStrategy":
+        if self.actual is None or self.actual.strategy != SIMPLE:
             return None
         if self.state.record.shares_ring:
             return None
         racks = [rack for rack in self.state.racks if rack.members]
-        factor = self.actual.replicas.get("replication_factor", 0)
+        factor = self.actual.replicas.get(FACTOR, 0)
         members = len(self.state.record.local_members)
         if len({rack.datacenter for rack in racks}) != 1 or not factor:
             return None

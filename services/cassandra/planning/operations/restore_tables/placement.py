@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from shared.api.placement import BY_DATACENTER, FACTOR, SIMPLE
 from shared.api.sidecar import NodeBackup
-
-_SIMPLE, _BY_DATACENTER = "SimpleStrategy", "NetworkTopologyStrategy"
 
 
 @dataclass(frozen=True)
@@ -52,9 +51,9 @@ class Placement:
         """The backup's, on this ring's datacenters, and with no more replicas than members."""
         sizes, strategy = self._sizes, stored["class"]
         factors = {name: _factor(value) for name, value in stored.items() if name != "class"}
-        if strategy == _SIMPLE:
+        if strategy == SIMPLE:
             factors = {name: min(n, len(self.members)) for name, n in factors.items()}
-        elif strategy == _BY_DATACENTER:
+        elif strategy == BY_DATACENTER:
             known = {name: n for name, n in factors.items() if n and name in sizes}
             if gone := [n for name, n in factors.items() if n and name not in sizes]:
                 new = sizes.keys() - {part.datacenter for part in self.parts}
@@ -67,9 +66,9 @@ class Placement:
     def share(self, pod: str, replication: Mapping[str, str]) -> float:
         """About how much of a keyspace the member holds."""
         datacenter = self.members[pod].datacenter
-        if replication["class"] == _SIMPLE:
-            return min(1, _factor(replication["replication_factor"]) / len(self.members))
-        if replication["class"] == _BY_DATACENTER:
+        if replication["class"] == SIMPLE:
+            return min(1, _factor(replication[FACTOR]) / len(self.members))
+        if replication["class"] == BY_DATACENTER:
             return min(1, _factor(replication.get(datacenter, "0")) / self._sizes[datacenter])
         return 1
 

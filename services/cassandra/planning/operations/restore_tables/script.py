@@ -15,8 +15,8 @@ from services.cassandra.model.schema import (
     KeyspaceSchema,
     Schema,
     Table,
+    literal,
     quoted,
-    text_literal,
 )
 from services.cassandra.planning.operations.restore_tables import compatibility
 from services.cassandra.planning.operations.restore_tables.placement import Placement
@@ -127,7 +127,7 @@ class Writer:
         if len(name) > _LONGEST_KEYSPACE:
             raise Refused(f"a keyspace's name has at most {_LONGEST_KEYSPACE} characters")
         replication = self._replication[name] = self.placement.replication_for(stored.replication)
-        options = ", ".join(f"{text_literal(k)}: {text_literal(v)}" for k, v in replication.items())
+        options = ", ".join(f"{literal(k)}: {literal(v)}" for k, v in replication.items())
         self._before.append(
             f"CREATE KEYSPACE IF NOT EXISTS {quoted(name)} WITH replication = {{{options}}}"
             f" AND durable_writes = {str(stored.durable_writes).lower()}"
