@@ -84,26 +84,9 @@ class Operation(Enum):
 
 
 # Only the Medusa sidecar calls these. bulkLoadAsync would never tell whether its streams succeeded.
-_SIDECAR_OPERATIONS = (
+SIDECAR_OPERATIONS = (
     (STORAGE, f"bulkLoad({_TEXT})"),
     (STORAGE, f"loadNewSSTables({_TEXT},{_TEXT})"),
     ("org.apache.cassandra.db:type=Caches", "invalidateRowCache()"),
 )
-_SIDECAR_ATTRIBUTES = (("org.apache.cassandra.net:type=StreamManager", "CurrentStreams"),)
-
-# Allowed ahead of their use, since each widening takes a restart of every pod. They are for disk
-# use and snapshots, members at other addresses, and renewed certificates.
-SPARE_ATTRIBUTES = _SIDECAR_ATTRIBUTES + tuple(
-    (STORAGE, name)
-    for name in (
-        *("EndpointWithPortToHostId", "LoadMap", "Ownership", "RemovalStatus"),
-        *("SnapshotDetails", "TokenToEndpointMap"),
-    )
-)
-SPARE_OPERATIONS = (
-    *_SIDECAR_OPERATIONS,
-    (STORAGE, f"effectiveOwnership({_TEXT})"),
-    (STORAGE, "stopNativeTransport()"),
-    (STORAGE, "trueSnapshotsSize()"),
-    ("org.apache.cassandra.net:type=MessagingService", "reloadSslCertificates()"),
-)
+SIDECAR_ATTRIBUTES = (("org.apache.cassandra.net:type=StreamManager", "CurrentStreams"),)

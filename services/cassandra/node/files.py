@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from services.cassandra.clients.beans import (
-    SPARE_ATTRIBUTES,
-    SPARE_OPERATIONS,
+    SIDECAR_ATTRIBUTES,
+    SIDECAR_OPERATIONS,
     Attribute,
     Operation,
 )
@@ -140,9 +140,9 @@ def jolokia_properties(credentials: Credentials, layout: Layout, stage: TlsStage
 
 def jolokia_policy() -> str:
     """An empty list of commands denies everything that is not allowed by name."""
-    read = [*(each.value for each in Attribute), *SPARE_ATTRIBUTES]
+    read = [*(each.value for each in Attribute), *SIDECAR_ATTRIBUTES]
     read += [(s.bean, s.read_from) for s in SETTINGS if s.operation or s.getter]
-    called = [*(each.value for each in Operation), *SPARE_OPERATIONS]
+    called = [*(each.value for each in Operation), *SIDECAR_OPERATIONS]
     called += [(each.bean, each.operation) for each in SETTINGS if each.operation]
     allowed = [
         *((bean, f'<attribute mode="read">{name}</attribute>') for bean, name in read),

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from services.cassandra.clients.beans import SPARE_ATTRIBUTES, SPARE_OPERATIONS
+from services.cassandra.clients.beans import SIDECAR_ATTRIBUTES, SIDECAR_OPERATIONS
 from services.cassandra.node.sidecar import (
     importing,
     loading,
@@ -267,8 +267,8 @@ def test_streams_are_read_as_the_agent_allows_and_a_refusal_names_its_call(tmp_p
     monkeypatch.setattr(management, "management_context", lambda _: None)
     monkeypatch.setattr("urllib.request.OpenerDirector.open", answer)
     assert management.current_streams(pod) == [{"description": "Bulk Load"}]
-    assert (asked[0]["mbean"], asked[0]["attribute"]) in SPARE_ATTRIBUTES
+    assert (asked[0]["mbean"], asked[0]["attribute"]) in SIDECAR_ATTRIBUTES
     management.call_cassandra(pod, "bulkLoad(java.lang.String)", "folder", timeout=None)
-    assert (asked[1]["mbean"], asked[1]["operation"]) in SPARE_OPERATIONS
+    assert (asked[1]["mbean"], asked[1]["operation"]) in SIDECAR_OPERATIONS
     with pytest.raises(Refusal, match="Cassandra refused bulkLoad: Stream failed"):
         management.call_cassandra(pod, "bulkLoad(java.lang.String)", "folder", timeout=None)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from services.cassandra.clients.beans import SPARE_OPERATIONS, Attribute, Operation
+from services.cassandra.clients.beans import SIDECAR_OPERATIONS, Attribute, Operation
 from services.cassandra.config import jvm
 from services.cassandra.config.live_settings import SETTINGS
 from services.cassandra.node import files, init
@@ -105,7 +105,7 @@ def test_the_allow_list_is_what_the_client_uses():
     readable = {each.text for each in policy.iter("attribute")}
     writable = {each.text for each in policy.iter("attribute") if each.get("mode") != "read"}
     assert called == {o.signature for o in Operation}.union(
-        (name for _, name in SPARE_OPERATIONS), (s.operation for s in SETTINGS if s.operation)
+        (name for _, name in SIDECAR_OPERATIONS), (s.operation for s in SETTINGS if s.operation)
     )
     assert readable >= {each.attribute for each in (*Attribute, *SETTINGS)}
     assert writable == {each.attribute for each in SETTINGS if not each.operation}
