@@ -211,6 +211,6 @@ class Job:
         return self.finished is not None and self.error is None
 
     @property
-    def has_failed(self) -> bool:
-        """Whether its last attempt is known to have failed, and did not merely go unanswered."""
-        return bool(self.error) and not self.outcome_unknown
+    def failure(self) -> str | None:
+        """Gives the error of its last attempt, unless that merely went unanswered."""
+        return None if self.outcome_unknown else self.error

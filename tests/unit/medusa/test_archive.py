@@ -7,9 +7,10 @@ import struct
 
 import pytest
 
-from services.cassandra.node.sidecar import archive, replay, shipping, spool, windows
+from services.cassandra.node.sidecar import archive, replay, shipping, spool, volume, windows
 from services.cassandra.node.sidecar.archive import SECOND
 from services.cassandra.node.sidecar.common import Refusal
+from shared.api.sidecar import SNAPSHOT_PREFIX
 from shared.api.windows import LAG
 from tests.unit.medusa.commit_log import (
     BY_TOWN,
@@ -36,6 +37,7 @@ def member(tmp_path, monkeypatch):
 
 def test_the_controllers_and_the_sidecar_allow_for_the_same_lag():
     assert LAG.total_seconds() * SECOND == archive.LAG
+    assert SNAPSHOT_PREFIX == volume.SNAPSHOT_PREFIX
 
 
 def test_only_what_lies_between_the_backup_and_the_moment_is_replayed(member):

@@ -83,7 +83,7 @@ def abandon(state: ClusterState, operation: Decommission, cause: str) -> RingRec
 def make_way(state: ClusterState, operation: Decommission, cause: str) -> Decision | None:
     """One that keeps failing does so for want of the dead member. It is resumed afterwards."""
     job = state.snapshot.jobs.get(journal.job_name("decommission", operation))
-    is_failing = job and job.has_failed and not job.running
+    is_failing = job and job.failure and not job.running
     return (
         Decision(end_early(state, operation, cause))
         if is_failing and not operation.left_ring
@@ -206,7 +206,7 @@ def _drive(state: ClusterState, operation: Decommission, pod: str, closed: Wait 
     begun = state.ring.trusted_views[pod].mode != "NORMAL"
     unheard = job and job.running and job.started and state.now - job.started > UNHEARD
     if job and job.running and (begun or not unheard):
-        return Decision(wait=_failing(pod, job.error) if job.has_failed else wait)
+        return Decision(wait=_failing(pod, job.failure) if job.failure else wait)
     if not begun:
         refusal = (
             capacity.refusal(state, pod)
@@ -223,8 +223,8 @@ def _drive(state: ClusterState, operation: Decommission, pod: str, closed: Wait 
             return Decision(
                 journal.end(state.record, operation, state.now, Outcome.ABANDONED, detail)
             )
-    if job and job.has_failed:
-        wait = _failing(pod, job.error)
+    if job and job.failure:
+        wait = _failing(pod, job.failure)
     # Force skips Cassandra's replica count. The system keyspaces of a retiring datacenter would
     # fail it, and 5.0 gets it wrong when resuming. The users' keyspaces were counted above.
     retiring = state.record.datacenters[rack.datacenter].state is not DatacenterState.SERVING

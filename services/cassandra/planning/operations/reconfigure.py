@@ -51,7 +51,7 @@ def step(state: ClusterState, operation: Reconfigure, refusal: Wait | None) -> D
         job, command = state.snapshot.jobs.get(job_name), _command(name, old, operation.change)
         if job and job.succeeded:
             steps.append(_note_on(state, pod, old, operation.change))
-        elif job and job.has_failed:
+        elif job and job.failure:
             if state.live_changes.get(name) != operation.change and not job.running:
                 ended = journal.end(state.record, operation, state.now, Outcome.FAILED, job.error)
                 return Decision(ended)

@@ -83,7 +83,7 @@ def step(state: ClusterState, operation: RemoveNode, refusal: Wait | None) -> De
         return Decision(chosen, preconditions=asked)
     given_up = state.ring.addresses_of(target.host_id)
     steps = host_removal.attempt(state, operation, name, target.host_id, given_up)
-    if call and call.has_failed:
+    if call and call.failure:
         message = f"Removing {target.pod} fails: {call.error}. It is retried."
         return waiting(Stall.OPERATION_FAILING, f"{message} unlockNextOperation ends it.", *steps)
     return Decision(steps=steps, wait=_streaming(target.pod))

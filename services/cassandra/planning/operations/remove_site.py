@@ -257,7 +257,7 @@ def _remove_host(state: ClusterState, operation: RemoveSite, host_id: str) -> De
     lost = {state.record.foreign_members[e].address for e in hosts_in(state, operation.datacenters)}
     steps = host_removal.attempt(state, operation, name, host_id, lost)
     what = f"Removing {gates.described(state, (host_id,))}"
-    if call and call.has_failed:
+    if call and call.failure:
         message = f"{what} fails: {call.error}. It is retried; unlockNextOperation ends it."
         return waiting(Stall.OPERATION_FAILING, message, *steps)
     return waiting(Progress.SHRINKING, f"{what}. If it hangs, unlockNextOperation ends it.", *steps)

@@ -58,8 +58,8 @@ def _base(state: ClusterState, request: str, at: datetime) -> Reach | Unusable |
     order = SidecarRequest(verb=Action.WINDOW, id=request, storage=location, at=at)
     name, command = f"window-{request}", CallSidecar(members[0], order)
     job = state.snapshot.jobs.get(name)
-    if job and job.has_failed:
-        return Unusable(job.error)
+    if job and job.failure:
+        return Unusable(job.failure)
     if not (job and job.finished and isinstance(job.result, Result)):
         detail = f": {job.error}" if job and job.error else ""
         steps = state.attempt(name, command, UNANSWERED_PAUSE)

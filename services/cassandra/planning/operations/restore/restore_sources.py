@@ -136,9 +136,9 @@ def inspect(
     job = state.snapshot.jobs.get(name)
     if job and job.succeeded and isinstance(job.result, Inspection):
         return job.result
-    if job and job.has_failed:
-        too_old = formats[reader] == 1 and "is incomplete" in job.error
-        reason = f"{job.error}. {_TOO_OLD}" if too_old else job.error
+    if job and job.failure:
+        too_old = formats[reader] == 1 and "is incomplete" in job.failure
+        reason = f"{job.failure}. {_TOO_OLD}" if too_old else job.failure
         return Unusable(reason, state.attempt(name, command, REFUSED_PAUSE))
     detail = f": {job.error}" if job and job.error else ""
     steps = state.attempt(name, command, UNANSWERED_PAUSE)

@@ -71,7 +71,7 @@ def repair(
         return None
     steps = state.attempt(name, RunWork(member, Work(WorkType.REPAIR)), REFUSED_PAUSE)
     doing = f"Repairing {member}, whose rows the backup lacks"
-    if job and job.has_failed:
+    if job and job.failure:
         message = f"{doing}, fails: {job.error}. It is retried. {way_out}"
         return waiting(Stall.OPERATION_FAILING, message, *steps)
     return waiting(Progress.RESTORING, f"{doing}. {way_out}", *steps)

@@ -66,7 +66,7 @@ def ask(
         if member in restore.left_out and (job.finished or job.error or not reachable):
             continue
         left.append(member)
-        refused = job.has_failed
+        refused = bool(job.failure)
         if job.error:
             (refusals if refused else silences).append(f"{member}: {job.error}")
         if reachable:

@@ -107,8 +107,8 @@ def _answer(state: ClusterState, name: str, command: Command, whose: str) -> obj
     job = state.snapshot.jobs.get(name)
     if job and job.succeeded:
         return job.result
-    if job and job.has_failed and isinstance(command, CallSidecar):
-        return Unusable(job.error, state.attempt(name, command, REFUSED_PAUSE))
+    if job and job.failure and isinstance(command, CallSidecar):
+        return Unusable(job.failure, state.attempt(name, command, REFUSED_PAUSE))
     detail = f": {job.error}" if job and job.error else ""
     steps = state.attempt(name, command, UNANSWERED_PAUSE)
     return waiting(Progress.RESTORING, f"Reading the {whose}'s schema{detail}.", *steps)

@@ -68,10 +68,10 @@ def run(
             found.errors[pod] = job.error
         if job.cause:
             found.causes[pod] = job.cause
-        if job.has_failed:
+        if job.failure:
             found.refused.append(pod)
         if command:
-            pause = _pause_after_refusal(operation, purpose, job) if job.has_failed else _ASK_AGAIN
+            pause = _pause_after_refusal(operation, purpose, job) if job.failure else _ASK_AGAIN
             found.steps += state.attempt(name, command, pause)
     return found
 
