@@ -35,7 +35,7 @@ def member(tmp_path, monkeypatch):
     return Member(tmp_path, monkeypatch)
 
 
-def test_the_controllers_and_the_sidecar_allow_for_the_same_lag():
+def test_the_controllers_and_the_sidecar_agree_on_the_lag_and_on_the_names_of_snapshots():
     assert LAG.total_seconds() * SECOND == archive.LAG
     assert SNAPSHOT_PREFIX == volume.SNAPSHOT_PREFIX
 
