@@ -190,6 +190,10 @@ class Adopt(_Operation):
     returning: str | None = None  # the pod that is being stopped, to give its member back
     short_since: datetime | None = None  # since when some member is not known to be alive
     missed_writes: bool = False  # that has once lasted longer than the hint window
+    grace_seconds: int = 864_000  # the least gc_grace_seconds; Cassandra's default until it is read
+    # By pod, since when each member that has moved is not known to be alive.
+    down_since: dict[str, datetime] = Field(default_factory=dict)
+    expired: tuple[str, ...] = ()  # those down for longer than `grace_seconds`, which may not start
 
 
 class Join(_Operation):

@@ -5,14 +5,14 @@ CQL port closed and is repaired first. After gc_grace_seconds its peers may have
 that it never saw, and the rows would spread from it again, so it does not start.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
 from services.cassandra.config.live_settings import HINT_WINDOW
 from services.cassandra.config.quantities import Quantity
 from services.cassandra.model import pods
 from services.cassandra.model.commands import StartCql, StartJob
-from services.cassandra.model.ring import WorkType
+from services.cassandra.model.ring import Keyspace, WorkType
 from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Stall, Wait
@@ -85,6 +85,17 @@ def hint_window(state: ClusterState, pod: str) -> timedelta:
     stated = Quantity.parse(state.rack_of(pod).intent.cassandra_yaml.get(HINT_WINDOW))
     count = stated.counted_in("ms") if stated else None
     return DEFAULT_HINT_WINDOW if count is None else timedelta(milliseconds=min(int(count), 2**31))
+
+
+def least_grace(keyspaces: Mapping[str, Keyspace], window: timedelta) -> int | None:
+    """Returns the shortest gc_grace_seconds that a table with a second replica relies on."""
+    graces = (
+        grace
+        for name, each in keyspaces.items()
+        if sum(each.replicas.values()) > 1 and name not in _DISPOSABLE
+        for grace in each.tables.values()
+    )
+    return min((each for each in graces if each > window.total_seconds()), default=None)
 
 
 def _half_repaired(state: ClusterState) -> list[str]:

@@ -13,6 +13,7 @@ from shared.api.objects import annotations_of, labels_of
 from shared.api.report import State
 from tests.support.old_rings import Bitnami, CassOperator
 from tests.unit.ring.world import scenes
+from tests.unit.ring.world.cassandra import GC_GRACE_SECONDS
 from tests.unit.ring.world.old_ring import OldWorld
 
 LAYOUTS = pytest.mark.parametrize("layout", [CassOperator(), Bitnami()], ids=["operator", "chart"])
@@ -303,3 +304,29 @@ def test_each_container_gets_the_folder_that_holds_the_data(new):
     containers = world.store.get(kinds.POD, "shop-datacenter1-rack1-2")["spec"]["containers"]
     mounts = [m for each in containers for m in each["volumeMounts"] if m["name"] == "data"]
     assert [each["subPath"] for each in mounts] == ["data", "data"]
+
+
+def _crashed(world):
+    scenes.keep_down(with_moved(world, 2), FIRST)
+    return lambda: world.kubelet.delay_restart(FIRST, 0)
+
+
+def _never_started(world):
+    world.begin(patch={"spec": {"cassandra": {"image": "cassandra:5.0.99"}}}).follow(until="Start")
+    return lambda: scenes.edit(world, image=None)
+
+
+@pytest.mark.parametrize("mishap", [_crashed, _never_started])
+def test_a_moved_member_that_is_down_past_gc_grace_starts_only_after_an_unlock(new, mishap):
+    world = new()
+    mend = mishap(world)
+    world.pass_time(10)
+    world.store.seconds += GC_GRACE_SECONDS + HOUR
+    world.pass_time(3)
+    mend()
+    world.pass_time(20)
+    assert FIRST not in world.cassandra.processes
+    refused(world, "MemberExpired", FIRST, "--take-back --lost")
+    scenes.edit_top(world, unlockNextOperation=True)
+    world.pass_time(20)
+    assert FIRST in world.cassandra.processes and world.record.adopting.missed_writes

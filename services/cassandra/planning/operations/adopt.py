@@ -4,11 +4,13 @@ One operation lasts from before the first member to the removal of `adopt`, and 
 it. The command stops the old pods and moves the volumes, for which the controller has no rights.
 """
 
+from datetime import timedelta
+
 from services.cassandra.model.ring import WorkType
 from services.cassandra.planning import absences, diagnosis, journal
 from services.cassandra.planning.adoption import places
 from services.cassandra.planning.cluster_state import ClusterState
-from services.cassandra.planning.decision import Decision, Progress, Step, Wait, waiting
+from services.cassandra.planning.decision import Decision, Progress, Stall, Step, Wait, waiting
 from services.cassandra.planning.layout import with_datacenter
 from services.cassandra.planning.operations.permits import permit_steps, terms
 from services.cassandra.planning.procedure import Procedure
@@ -16,7 +18,7 @@ from shared.api.adoption import Adoption
 from shared.api.join import Joined
 from shared.api.node import StartMode
 from shared.api.operations import Adopt, Footprint
-from shared.api.phrases import listed
+from shared.api.phrases import clock, listed
 from shared.api.record import DatacenterState, MaintenanceJob, Member, Phase, RingRecord
 
 _WHOLE_RING = Footprint(whole_ring=True)
@@ -45,6 +47,8 @@ def step(state: ClusterState, operation: Adopt, refusal: Wait | None) -> Decisio
         return Decision(journal.update(record, noted))
     if pod := _to_give_back(state, adoption):
         return _give_back(state, operation, pod, refusal)
+    if operation.expired:
+        return Decision(wait=_refusal_to_start(state, adoption, operation))
     if operation.targets:
         return _start(state, adoption, operation)
     progress = f"{adoption.moved} of {len(adoption.members)} members have moved."
@@ -69,12 +73,37 @@ def _noted(state: ClusterState, adoption: Adoption, operation: Adopt) -> Adopt:
     since = operation.short_since
     window = absences.hint_window(state, next(iter(host_ids)))
     is_leaving = operation.returning == _to_give_back(state, adoption)
-    return operation.copy_with(
+    return _with_absences(state, adoption, operation, window).copy_with(
         targets=tuple(targets),
         returning=operation.returning if is_leaving else None,
         unlocked=operation.unlocked and record.unlocked,
         short_since=None if is_whole else since or state.now,
         missed_writes=operation.missed_writes or bool(since and state.now - since > window),
+    )
+
+
+def _with_absences(
+    state: ClusterState, adoption: Adoption, operation: Adopt, window: timedelta
+) -> Adopt:
+    """The members in old pods take writes unseen, so an absence counts even if no pod answers."""
+    host_ids, keyspaces = places.host_ids(state, adoption), state.snapshot.cql.keyspaces
+    grace = absences.least_grace(keyspaces or {}, window) or operation.grace_seconds
+    ours = sorted({*places.handed_over(state, adoption), *state.record.local_members})
+    down = [pod for pod in ours if not state.ring.is_alive(host_ids[pod])]
+    since = {pod: operation.down_since.get(pod, state.now) for pod in down}
+    expired = (pod for pod in down if (state.now - since[pod]).total_seconds() > grace)
+    return operation.copy_with(grace_seconds=grace, down_since=since, expired=tuple(expired))
+
+
+def _refusal_to_start(state: ClusterState, adoption: Adoption, operation: Adopt) -> Wait:
+    pod = operation.expired[0]
+    old = dict(zip(places.host_ids(state, adoption), adoption.members, strict=True))[pod]
+    return Wait(
+        Stall.MEMBER_EXPIRED,
+        f"{pod} has been down since {clock(operation.down_since[pod])}, longer than a table's "
+        "gc_grace_seconds, so deleted rows could return from it. To replace it, delete "
+        f"PersistentVolume {old.volume}, and run `ringkeeper adopt` with --take-back --lost "
+        f"{old.pod}. To start {listed(operation.expired)} regardless, set unlockNextOperation.",
     )
 
 
@@ -138,7 +167,14 @@ def footprint(state: ClusterState, operation: Adopt) -> Footprint:
 
 
 def abandon(state: ClusterState, operation: Adopt, cause: str) -> RingRecord:
-    """Half a ring cannot be left as it is, so an unlock only lets one member be given back."""
+    """Half a ring cannot be left as it is, so an unlock never ends the operation.
+
+    It lets one member be given back or, if none is to be, lets those that have expired start.
+    """
+    adoption = state.spec.adopt
+    if operation.expired and adoption and _to_give_back(state, adoption) is None:
+        afresh = operation.down_since | dict.fromkeys(operation.expired, state.now)
+        return journal.update(state.record, operation.copy_with(down_since=afresh, expired=()))
     return journal.update(state.record, operation.copy_with(unlocked=True))
 
 

@@ -54,7 +54,8 @@ def _for_gates(state: ClusterState) -> dict[str, str | None]:
     removed = (op.targets[0].pod for op in state.record.operations if isinstance(op, RemoveNode))
     monitoring = state.snapshot.owner["spec"].get("prometheus", {})
     closed = absences.pods_at(state, AbsenceStage.UNHINTED, AbsenceStage.REPAIRING)
-    refused = sorted({*absences.pods_at(state, AbsenceStage.EXPIRED), *removed})
+    adopted = state.record.adopting.expired if state.record.adopting else ()
+    refused = sorted({*absences.pods_at(state, AbsenceStage.EXPIRED), *adopted, *removed})
     return {
         node.SEEDS_KEY: ",".join(_seeds(state)),
         node.TABLE_METRICS_KEY: ",".join(sorted(set(monitoring.get("tableMetrics", ())))) or None,
