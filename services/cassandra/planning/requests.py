@@ -246,8 +246,7 @@ def _tells_of(past: PastOperation, request: Request) -> bool:
         return False
     if request.kind == kinds.RING_TASK:
         return (past.id, past.cause) == (claimed, f"RingTask {name}")
-    cause = f"RingRestore {name}, backup {request.obj['spec']['backup']}"
-    return past.cause == cause and past.type in (
-        OperationType.RESTORE,
-        OperationType.RESTORE_TABLES,
-    )
+    # The history names a point in time by the backup that was chosen for it, which no spec has.
+    backup = request.obj["spec"].get("backup")
+    is_restore = past.type in (OperationType.RESTORE, OperationType.RESTORE_TABLES)
+    return bool(backup) and is_restore and past.cause == f"RingRestore {name}, backup {backup}"

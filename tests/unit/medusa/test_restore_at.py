@@ -8,6 +8,8 @@ from services.cassandra.model import commands
 from services.cli import cluster_checks
 from shared.api import kinds
 from shared.api.k8ssandra import K8ssandraSpec
+from shared.api.labels import RECEIPT
+from shared.api.requests import NO_ENTRY
 from shared.api.sidecar import Action, Break, Result, Span
 from shared.api.windows import exactly
 from tests.support.cluster import manifest
@@ -143,3 +145,12 @@ def test_a_commit_log_that_cannot_be_archived_is_refused(setting):
 
     assert faults(enabled=True) == []
     assert faults(enabled=True, pointInTime={"enabled": True}) == list(setting)
+
+
+def test_a_request_whose_receipt_names_no_entry_fails_and_holds_nothing_up(world):
+    ask(world, 3, span(world, "a", 9, 0))
+    receipt = {RECEIPT: '{"name": "undo", "id": "from-a-lost-record"}'}
+    world.store.patch(kinds.RING_RESTORE, "undo", {"metadata": {"annotations": receipt}})
+    scenes.run(world, 3)
+    assert world.store.get(kinds.RING_RESTORE, "undo")["status"]["message"] == NO_ENTRY
+    assert not world.jobs.orders
