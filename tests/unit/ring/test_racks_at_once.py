@@ -2,6 +2,8 @@
 
 import pytest
 
+from services.cassandra.execute.jobs import REMEMBERED
+from services.cassandra.model.commands import RunWork
 from shared.api import kinds
 from shared.api.objects import annotations_of
 from shared.api.operations import OperationType
@@ -128,3 +130,23 @@ def test_the_budget_does_not_hold_up_the_replacement_of_a_member_that_has_come_b
     for _ in range(8):
         world.tick()
     assert scenes.ended(world, task)["phase"] == "Succeeded"
+
+
+def test_a_member_that_is_done_long_before_its_rack_does_not_work_again():
+    world = scenes.ready(NINE, concurrency="Rack")
+    task, slow = world.add_task("compact", rack="a"), world.cassandra.processes[A]
+    slow.streaming, slow.due = True, float("inf")  # which keeps its call from ending
+    steps = scenes.run(world, 8)
+    for _ in range(4):
+        world.store.seconds += REMEMBERED.seconds // 2
+        world.jobs.states = {
+            name: job
+            for name, job in world.jobs.states.items()
+            if job.running or world.store.now - job.finished < REMEMBERED
+        }
+        steps += scenes.run(world, 2)
+    slow.streaming = False
+    steps += scenes.run(world, 4)
+    asked = sorted(each.pod for each in scenes.commands(steps, RunWork))
+    assert asked == [f"shop-dc1-a-{each}" for each in range(3)]
+    assert scenes.task_status(world, task)["phase"] == "Succeeded"

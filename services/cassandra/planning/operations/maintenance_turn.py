@@ -1,5 +1,6 @@
 """One turn of a maintenance job: asking its members, and recording what came of it."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 
 from services.cassandra.model import pods
@@ -24,6 +25,8 @@ from shared.workloads.pods import is_ready
 # In the error of 5.0 in a pod of format 1, when it is asked to go on with a rebuild.
 _WILL_NOT_RESUME = "reset_bootstrap_progress"
 SHORT_REPAIR = timedelta(seconds=3)  # one that has not lasted this long is cheaper run twice
+# A call's outcome is soon forgotten, so it is journalled if the rest of its rack takes this long.
+LONGEST_UNRECORDED = timedelta(minutes=1)
 
 
 def make_way(state: ClusterState, operation: Maintain, cause: str) -> Decision | None:
@@ -44,6 +47,8 @@ def step(state: ClusterState, operation: Maintain, refusal: Wait | None) -> Deci
     busy = [pod for pod in calls if pod not in done and pod not in errors]
     if not busy:
         return _end_turn(state, operation, job, done, errors)
+    if decision := _release_finished(state, operation, job, calls):
+        return decision
     if decision := _journal_command(state, operation) or _prepare(state, operation, job):
         return decision
     steps = tuple(
@@ -53,6 +58,25 @@ def step(state: ClusterState, operation: Maintain, refusal: Wait | None) -> Deci
         for step in state.attempt(_call(operation, pod), RunWork(pod, _work(state, operation, job)))
     )
     return Decision(steps=steps, wait=working(job, listed(busy), operation.segment))
+
+
+def _release_finished(
+    state: ClusterState, operation: Maintain, job: MaintenanceJob, calls: Mapping[str, Job | None]
+) -> Decision | None:
+    """Takes members out of a turn that others go on with. One that has failed gets a later turn."""
+    ended = {
+        pod: call
+        for pod, call in calls.items()
+        if call and call.finished and not call.outcome_unknown
+        if state.now - call.finished >= LONGEST_UNRECORDED
+    }
+    if not ended:
+        return None
+    targets = tuple(each for each in operation.targets if each.pod not in ended)
+    footprint = operation.footprint.copy_with(locked=tuple(each.pod for each in targets))
+    record = journal.update(state.record, operation.copy_with(targets=targets, footprint=footprint))
+    done = {pod for pod, call in ended.items() if call.succeeded}
+    return Decision(journal.mark_done(record, job.id, done, state.now) if done else record)
 
 
 def _call(operation: Maintain, pod: str, purpose: str = "maintain") -> str:
