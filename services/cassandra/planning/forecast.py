@@ -11,7 +11,7 @@ from services.cassandra.planning.naming import named
 from services.cassandra.planning.operations import roll_forecast
 from services.cassandra.planning.operations.restore import restore_forecast
 from services.cassandra.planning.procedure import Purpose
-from services.cassandra.planning.resources import children, encryption, volumes
+from services.cassandra.planning.resources import children, volumes
 from services.cassandra.planning.ring_findings import with_one_replica
 from services.cassandra.planning.safety import validation
 from services.cassandra.planning.scheduler import admission, windows
@@ -92,9 +92,7 @@ def _objects(state: ClusterState) -> Iterator[str]:
 
 def _outages(state: ClusterState, restarts: Iterable[str]) -> Iterator[str]:
     """A roll keeps every quorum that it can, but nothing can stand in for a single replica."""
-    stopping = {each.name for each in state.spec.datacenters if each.stopped}
-    pods = state.active_members if any(encryption.rolls_ahead(state)) else restarts
-    for datacenter in sorted({state.rack_of(pod).datacenter for pod in pods} - stopping):
+    for datacenter in sorted({state.rack_of(pod).datacenter for pod in restarts}):
         if single := with_one_replica(state.snapshot.cql.keyspaces or {}, datacenter):
             yield (
                 f"{datacenter} has only one replica of {listed(single)}, so some rows are "
@@ -102,7 +100,18 @@ def _outages(state: ClusterState, restarts: Iterable[str]) -> Iterator[str]:
             )
 
 
+def _unusable_secrets(state: ClusterState) -> Iterator[str]:
+    """They are no refusals, since a Secret may be applied together with the spec."""
+    if problem := state.snapshot.certificates.problem:
+        yield problem
+    problem = state.snapshot.login_secrets.superuser_problem
+    if problem and state.spec.auth.superuser_secret_ref:
+        yield problem
+
+
 def _notes(state: ClusterState, spec: K8ssandraSpec) -> Iterator[str]:
+    for problem in _unusable_secrets(state):
+        yield f"The cluster would stall: {problem}"
     if spec.paused:
         yield "spec.paused is true, so none of this starts until it is false."
     if wait := windows.closed(state):

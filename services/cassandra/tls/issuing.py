@@ -180,6 +180,9 @@ def _revision(now: datetime) -> str:
 
 
 def _authority(name: str, secret: Obj | None, hosts: Sequence[str], now: datetime) -> Identity:
+    if secret is None:
+        keys = f"{tls.CERTIFICATE} and {tls.PRIVATE_KEY}"
+        raise UnusableSecret(f"Secret {name} does not exist. Create it with the keys {keys}.")
     chain = read_text(name, secret, tls.CERTIFICATE)
     if has_key(secret, tls.CA):
         chain += read_text(name, secret, tls.CA)

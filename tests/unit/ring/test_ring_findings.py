@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from services.cassandra.model.ring import Keyspace
-from services.cassandra.model.snapshot import Certificates
+from services.cassandra.model.snapshot import Certificates, SecretFacts
 from services.cassandra.planning import ring_findings, status
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.forecast import forecast
@@ -124,6 +124,29 @@ def test_a_forecast_names_single_replicas_where_members_restart():
         edit(world, **change)
         (note,) = preview(world).notes
         assert note.startswith("dc2 has only one replica of orders, so some rows are unavailable")
+
+
+def test_a_forecast_counts_the_restarts_of_a_change_to_tls():
+    world = ready()
+    edit(world, tls={"enabled": True})
+    assert [each.fields for each in preview(world).restarts] == [("tls",)] * 3
+    assert [step for step in preview(world).steps if "in turn" not in step] == []
+
+
+def test_a_forecast_names_the_secrets_that_a_spec_would_wait_for():
+    world = ready()
+    snapshot = replace(world.snapshot(), login_secrets=SecretFacts(superuser_problem="No login."))
+    assert forecast(snapshot, world.record).notes == ()  # a generated one is made again
+    edit(world, auth={"superuserSecretRef": {"name": "dba"}})
+    snapshot = replace(
+        world.snapshot(),
+        certificates=Certificates(problem="No CA."),
+        login_secrets=snapshot.login_secrets,
+    )
+    assert forecast(snapshot, world.record).notes == (
+        "The cluster would stall: No CA.",
+        "The cluster would stall: No login.",
+    )
 
 
 def test_a_forecast_of_a_new_cluster_includes_its_restore():

@@ -149,7 +149,7 @@ def test_a_users_authority_near_its_end_is_a_warning_and_no_churn():
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("absent", "does not exist"),
+        ("absent", "does not exist. Create it with the keys tls.crt and tls.key"),
         ("garbage", "tls.crt is not a PEM"),
         ("no key", "has no key tls.key"),
         ("other key", "not the key of"),

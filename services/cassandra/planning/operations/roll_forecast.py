@@ -12,13 +12,26 @@ from shared.api.objects import name_of
 from shared.api.record import Upgrade
 
 
-def restarts(today: ClusterState) -> dict[str, tuple[str, ...]]:
-    """By pod and in order, the fields that changed once an upgrade's snapshot has been taken."""
+def restarts(state: ClusterState) -> dict[str, tuple[str, ...]]:
+    """By pod and in order, the fields for which it restarts in any of the rolls ahead."""
+    found = _next_roll(state)
+    for rack in _staying_up(state) if any(encryption.rolls_ahead(state)) else ():
+        for pod in reversed(rack.members):
+            found[pod] = tuple(dict.fromkeys((*found.get(pod, ()), "tls")))
+    return found
+
+
+def _next_roll(today: ClusterState) -> dict[str, tuple[str, ...]]:
+    """The fields that changed once an upgrade's snapshot has been taken."""
     cleared = Upgrade(target=today.spec.version, since=today.now)
     state = replace(today, record=today.record.copy_with(upgrade=cleared, maintenance=()))
+    turns = (turn for rack in _staying_up(state) for turn in _turns(state, rack))
+    return {pod: fields for pod, fields in turns if fields}
+
+
+def _staying_up(state: ClusterState) -> Iterator[Rack]:
     stopping = {each.name for each in state.spec.datacenters if each.stopped}
-    racks = (rack for rack in state.active_racks if rack.datacenter not in stopping)
-    return {pod: fields for rack in racks for pod, fields in _turns(state, rack) if fields}
+    return (rack for rack in state.active_racks if rack.datacenter not in stopping)
 
 
 def _turns(state: ClusterState, rack: Rack) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -33,7 +46,7 @@ def _turns(state: ClusterState, rack: Rack) -> Iterator[tuple[str, tuple[str, ..
 def steps(state: ClusterState) -> Iterator[str]:
     version, policy = state.spec.version, state.spec.upgrade
     has_canary = version != state.record.version and policy.canary
-    for turn, (pod, fields) in enumerate(restarts(state).items()):
+    for turn, (pod, fields) in enumerate(_next_roll(state).items()):
         yield f"Restart {pod}: {', '.join(fields)} changed."
         if has_canary and not turn and policy.approved_version != version:
             yield f'Wait until upgrade.approvedVersion is "{version}".'
