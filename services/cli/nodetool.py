@@ -55,7 +55,7 @@ def nodetool(
 
     \b
     ringkeeper nodetool shop -- status
-    ringkeeper nodetool shop --all -- tablestats -H orders
+    ringkeeper nodetool shop --all -- tablestats -H shop.orders
     """
     if everywhere and pod is not None:
         raise CommandError("give --pod or --all, and not both", USAGE)

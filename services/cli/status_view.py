@@ -194,7 +194,7 @@ def _operation(operation: OperationStatus, now: datetime) -> RenderableType:
     title = plain(operation_title(operation)) + plain(f"  for {span(now - operation.since)}", "dim")
     rows = [(plain("Doing", "dim"), title), (plain("Because", "dim"), plain(operation.cause))]
     if operation.blocked_by:
-        rows.append((plain("Blocked by", "yellow"), plain(operation.blocked_by)))
+        rows.append((plain("Waiting", "yellow"), plain(operation.blocked_by)))
     return table(("", ""), rows)
 
 

@@ -76,5 +76,5 @@ def _progress(cluster: Obj) -> str:
     if operation := status.operation:
         parts.append(operation_title(operation))
         if operation.blocked_by and operation.blocked_by not in overall.message:
-            parts.append(f"blocked by: {operation.blocked_by}")
+            parts.append(operation.blocked_by)
     return " · ".join(filter(None, parts))
