@@ -63,7 +63,8 @@ def fetch(lab, namespace, tmp_path):
     (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
     environment["KUBECONFIG"] = str(tmp_path / "kubeconfig")
     environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
-    return lambda: run("bash", "-ec", RECIPE["sh"], cwd=tmp_path, env=environment)
+    script = RECIPE["sh"].replace("shop", "demo")
+    return lambda: run("bash", "-ec", script, cwd=tmp_path, env=environment)
 
 
 def log_of(cluster, pod):

@@ -22,6 +22,13 @@ def test_each_task_is_in_the_operations_page():
     assert [each for each in TaskType if f"`{each}`" not in text] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_each_code_block_is_closed(page):
+    """A fence with anything after it closes nothing, so the prose below is shown as code."""
+    fences = re.findall(r"^```(.*)", page.read_text(), re.MULTILINE)
+    assert fences[1::2] == [""] * len(fences[::2])
+
+
 def prose(page):
     return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
 
