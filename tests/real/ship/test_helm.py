@@ -1,7 +1,8 @@
-"""The life of a Helm release on real nodes. The tests share one release and one ring, in order."""
+"""One ring on real nodes under a Helm release, then under the plain manifests, in order."""
 
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -15,9 +16,12 @@ import yaml
 
 from services.lab import images, python_layers
 from services.lab.client import NAMESPACE
+from services.lab.commands import run
+from services.watcher.bindings import BOUND_BY
 from shared.api import kinds, labels
 from shared.api.kinds import CRD
-from shared.api.objects import annotations_of, name_of, uid_of
+from shared.api.monitoring import ROLE_BINDING
+from shared.api.objects import annotations_of, labels_of, name_of, uid_of
 from shared.api.services import SERVICES
 from tests.support.cluster import Cluster, datacenter
 from tests.support.labs import fresh_namespace
@@ -121,6 +125,25 @@ def cluster(kube, release):
         release.helm("uninstall", "ringkeeper", "--ignore-not-found", "--wait")
 
 
+@pytest.fixture
+def plain(lab, rebuilt_image, request):
+    """Installed by the commands of docs/install.md, with the lab's image for the registry's."""
+    section = (CHECKOUT / "docs/install.md").read_text().split("## Plain manifests\n")[1]
+    script = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
+    script, replaced = re.subn(r"registry\.example\.com/[^|]*", rebuilt_image, script)
+    assert replaced == 1
+    command, environment = lab.command(["bash", "-eo", "pipefail", "-c", script])
+    installed, failed = Release(lab, "ringkeeper"), request.session.testsfailed
+    try:
+        run(*command, cwd=CHECKOUT, env=environment)
+        yield installed
+        if request.session.testsfailed > failed:
+            installed.show()
+    finally:
+        manifests = CHECKOUT / "deploy/manifests"
+        kubectl(lab, "delete", "--ignore-not-found", "--filename", manifests)
+
+
 @pytest.fixture(autouse=True)
 def _show_pods_on_failure(release, request):
     if release.failed:
@@ -147,6 +170,20 @@ def members(cluster):
         name: (uid_of(pod), [each["restartCount"] for each in pod["status"]["containerStatuses"]])
         for name, pod in cluster.children(kinds.POD).items()
     }
+
+
+def bound_accounts(cluster, release):
+    bound = cluster.kube.list(ROLE_BINDING, cluster.namespace, labels={BOUND_BY: release.namespace})
+    return {each["subjects"][0]["name"] for each in bound}
+
+
+def assert_in_charge(release, cluster, accounts, before):
+    """These accounts do the work, and taking it over has restarted no member."""
+    carry_out_an_edit(cluster)
+    cluster.until(lambda: bound_accounts(cluster, release) == accounts)
+    assert members(cluster.idle()) == before
+    assert not cluster.history("Restart")
+    assert "permissions violation" not in release.logs("--tail=-1").lower()
 
 
 def description(kube):
@@ -223,6 +260,16 @@ def test_three_nats_servers_roll_to_a_setting_that_splits_them(
     cluster.ready()
 
 
+def test_a_single_process_takes_over(release, cluster, tmp_path):
+    before, chart = members(cluster), copy_of_chart(tmp_path / "chart")
+    values = ("--reset-then-reuse-values", "--set=singleProcess=true,replicas=1")
+    release.helm("upgrade", "ringkeeper", chart, *values, "--wait", "--timeout=5m")
+    cluster.until(
+        lambda: {labels_of(pod)[labels.COMPONENT] for pod in release.pods()} == {"all", "nats"}
+    )
+    assert_in_charge(release, cluster, {"ringkeeper-all"}, before)
+
+
 def test_uninstall_leaves_the_ring_running(kube, release, cluster):
     before = members(cluster)
     release.helm("uninstall", "ringkeeper", "--wait")
@@ -230,4 +277,10 @@ def test_uninstall_leaves_the_ring_running(kube, release, cluster):
     assert "deletionTimestamp" not in kube.get(CRD, CLUSTERS)["metadata"]
     assert name_of(cluster.get()) == "demo"
     assert members(cluster) == before
-    assert len(cluster.cql("SELECT peer FROM system.peers")) == 2
+    assert len(cluster.cql("SELECT peer FROM system.peers")) == len(before) - 1
+
+
+def test_the_plain_manifests_take_over(cluster, request):
+    before = members(cluster)
+    plain = request.getfixturevalue("plain")
+    assert_in_charge(plain, cluster, {"ringkeeper-cassandra", "ringkeeper-watcher"}, before)
