@@ -17,8 +17,8 @@ from tests.bench import edits, fleet, idle_pass, large, real, steps, transfers
 from tests.bench.results import Results, Row
 
 PARTS = (
-    *("edits", "load", "creation", "restart", "idle", "memory", "ring", "roll", "steps"),
-    *("idle-pass", "large-ring", "rack-roll", "neighbour", "transfers"),
+    *("edits", "load", "creation", "restart", "idle", "memory", "ring", "ring-at-once", "roll"),
+    *("steps", "idle-pass", "large-ring", "rack-roll", "neighbour", "transfers"),
 )
 
 
@@ -63,7 +63,7 @@ def measurements(results: Results, chosen: argparse.Namespace) -> Iterator[tuple
         yield "edits", edits.measure(results, samples=chosen.samples, rested=rested, load=load)
     if parts & {"creation", "restart", "idle", "memory"}:
         yield "fleet", fleet.measure(results, parts, chosen.clusters, chosen.idle_seconds)
-    if parts & {"ring", "roll"}:
+    if parts & {"ring", "ring-at-once", "roll"}:
         yield "real ring", real.measure(results, parts, chosen.real_nodes)
     if "steps" in parts:
         yield "steps", steps.measure(results)

@@ -21,7 +21,7 @@ from shared.api.objects import (
     name_of,
 )
 from tests.bench import creation
-from tests.bench.floor import FLOOR, GROUP
+from tests.bench.floor import FLOOR, NO_SCHEMA, kind_of
 from tests.bench.results import Results, Row, percentile
 from tests.bench.site import Site, new_site
 from tests.bench.watching import Moments, watching
@@ -32,7 +32,6 @@ CLUSTER = "edited"
 CHILD = f"{CLUSTER}-dc1"
 CLOSE_SECONDS = 0.3
 RESTED_SECONDS = 3.0  # longer than any timer that an edit sets
-_FLOOR = "floor"
 _LABEL = "edit"
 _numbers = itertools.count()
 
@@ -42,6 +41,7 @@ class Samples:
     """In milliseconds, from just before the edit is sent."""
 
     floor: list[float] = field(default_factory=list)
+    no_schema: list[float] = field(default_factory=list)
     child: list[float] = field(default_factory=list)
     status: list[float] = field(default_factory=list)
 
@@ -71,15 +71,19 @@ class Editor:
         await self.moments.of(("ready", generation))
 
     async def floor(self, samples: Samples) -> None:
-        sent, _, seen = await self._edit(FLOOR, _FLOOR, _FLOOR)
+        sent, _, seen = await self._edit(kind_of(FLOOR), FLOOR, FLOOR)
         samples.floor.append((seen - sent) * 1000)
 
-    async def by_turns(self, apart: float, wanted: Callable[[Samples], bool], ours=None) -> Samples:
-        """Each side's edits are `apart` seconds apart, and the other's fall midway."""
-        samples = Samples()
+    async def no_schema(self, samples: Samples) -> None:
+        sent, _, seen = await self._edit(kind_of(NO_SCHEMA), NO_SCHEMA, NO_SCHEMA)
+        samples.no_schema.append((seen - sent) * 1000)
+
+    async def by_turns(self, apart: float, wanted: Callable[[Samples], bool], *others) -> Samples:
+        """The floor's edits are `apart` seconds apart, and the others' fall evenly between."""
+        samples, sides = Samples(), (self.floor, *(others or [self.ringkeeper]))
         while wanted(samples):
-            for edit in (self.floor, ours or self.ringkeeper):
-                await asyncio.sleep(apart / 2)
+            for edit in sides:
+                await asyncio.sleep(apart / len(sides))
                 await edit(samples)
         return samples
 
@@ -122,9 +126,12 @@ async def editing(site: Site) -> AsyncIterator[Editor]:
 async def measure(results: Results, *, samples: int, rested: bool, load: int) -> None:
     async with new_site("Edits") as site:
         await site.start()
-        await start_floor(site, create_cluster(site))
+        cluster = create_cluster(site)
+        for loop in (FLOOR, NO_SCHEMA):
+            await start_floor(site, cluster, loop)
         async with editing(site) as editor:
-            await editor.by_turns(CLOSE_SECONDS, lambda taken: len(taken.child) < 5)  # a warm-up
+            both = editor.no_schema, editor.ringkeeper
+            await editor.by_turns(CLOSE_SECONDS, lambda taken: len(taken.child) < 5, *both)  # warm
             if rested:
                 await _at_rest(results, editor, samples)
             if load:
@@ -132,17 +139,25 @@ async def measure(results: Results, *, samples: int, rested: bool, load: int) ->
 
 
 async def _at_rest(results: Results, editor: Editor, count: int) -> None:
-    rested = await editor.by_turns(RESTED_SECONDS, lambda taken: len(taken.child) < count / 4)
+    rested = await editor.by_turns(
+        RESTED_SECONDS,
+        lambda taken: len(taken.child) < count / 4,
+        editor.no_schema,
+        editor.ringkeeper,
+    )
     close = await editor.by_turns(CLOSE_SECONDS, lambda taken: len(taken.child) < count)
     rolling = await editor.by_turns(
         RESTED_SECONDS, lambda taken: len(taken.child) < count / 8, editor.reconfigure
     )
     paces = {"rested": rested, f"{CLOSE_SECONDS} s apart": close, "starting a roll": rolling}
     results.raw["edits"] = {pace: asdict(taken) for pace, taken in paces.items()}
-    for what, limit in (("child", 2), ("status", 4)):
+    for what, usual, of_a_roll in (("child", 1.5, 2), ("status", 3, 4)):
         for pace, taken in paces.items():
             figure, floor = median(getattr(taken, what)), median(taken.floor)
+            limit = of_a_roll if taken is rolling else usual
             results.add(Row(f"Edit to {what}, {pace}, median", figure, "ms", floor, limit))
+    what = "Edit to child, rested, against a loop with no schema, median"
+    results.add(Row(what, median(rested.child), "ms", median(rested.no_schema), 2.5))
 
 
 async def _under_load(results: Results, site: Site, editor: Editor, clusters: int) -> None:
@@ -156,16 +171,21 @@ async def _under_load(results: Results, site: Site, editor: Editor, clusters: in
     )
 
 
-async def start_floor(site: Site, model: Cluster) -> None:
-    """Its resource and its child are as large as the cluster's."""
-    kube, name = site.lab.kube, f"{FLOOR.plural}.{GROUP}"
+async def start_floor(site: Site, model: Cluster, name: str = FLOOR) -> None:
+    """Its spec and its child are as large as the cluster's, and so is the floor's status."""
+    kube, kind, owner = site.lab.kube, kind_of(name), model.get()
+    group = kind.api_version.partition("/")[0]
     (crd,) = (each for each in all_crds() if each["spec"]["names"]["kind"] == K8SSANDRA.name)
-    kube.create(CRD, {"metadata": {"name": name}, "spec": crd["spec"] | {"group": GROUP}})
-    await site.until(lambda: has_condition(kube.get(CRD, name), "Established"))
-    owner = model.get()
-    kube.create(FLOOR, {"metadata": {"name": _FLOOR}, "spec": owner["spec"]}, NAMESPACE)
-    kube.patch(FLOOR, _FLOOR, {"status": owner["status"]}, NAMESPACE, subresource="status")
+    if name == NO_SCHEMA:
+        anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        crd["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": anything}
+    defined = {"name": f"{kind.plural}.{group}"}
+    kube.create(CRD, {"metadata": defined, "spec": crd["spec"] | {"group": group}})
+    await site.until(lambda: has_condition(kube.get(CRD, defined["name"]), "Established"))
+    kube.create(kind, {"metadata": {"name": name}, "spec": owner["spec"]}, NAMESPACE)
+    if name == FLOOR:
+        kube.patch(kind, name, {"status": owner["status"]}, NAMESPACE, subresource="status")
     spec = model.children(SERVICE)[CHILD]["spec"]
-    child = {"metadata": {"name": _FLOOR}, "spec": {k: spec[k] for k in ("selector", "ports")}}
+    child = {"metadata": {"name": name}, "spec": {k: spec[k] for k in ("selector", "ports")}}
     kube.create(SERVICE, child, NAMESPACE)
-    site.spawn(_FLOOR, "tests.bench.floor", NAMESPACE)
+    site.spawn(name, "tests.bench.floor", name, NAMESPACE)

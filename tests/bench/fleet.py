@@ -4,19 +4,24 @@ import asyncio
 import time
 from collections.abc import Collection
 from dataclasses import asdict
+from statistics import median
 
 from shared.api import kinds
-from shared.api.objects import name_of, version_of
+from shared.api.objects import Obj, name_of, version_of
 from shared.api.services import SERVICES
 from shared.runtime.settings import Settings
 from tests.bench import creation, edits
 from tests.bench.creation import Creation
 from tests.bench.results import Results, Row
-from tests.bench.site import Site, new_site
+from tests.bench.site import PATIENCE_SECONDS, Site, new_site
 from tests.bench.specimen import CHILDREN, Specimen
+from tests.bench.watching import Moments, watching
+from tests.support.simulator import Simulator
 
 SCALE = 10  # the small fleet is this many times smaller
 _QUIET_SECONDS = 5
+_DEATHS = 20
+_DEATHS_APART_SECONDS = 1.5  # so that they fall at every point between two checks
 
 
 async def measure(results: Results, parts: Collection[str], count: int, idle_seconds: int) -> None:
@@ -46,6 +51,7 @@ async def measure(results: Results, parts: Collection[str], count: int, idle_sec
             await _restart(results, site, count, relist_seconds=relist, lease_seconds=lease)
             if "idle" in parts:
                 await _idle(results, site, count, idle_seconds)
+                await _deaths(results, site, count)
             peaks["restarted"] = site.peak_mib()
         if "memory" in parts:
             await _memory(results, site, count, peaks)
@@ -116,7 +122,38 @@ async def _idle(results: Results, site: Site, count: int, seconds: int) -> None:
     what = f"Idle at {count} clusters for {seconds} s"
     results.add(
         Row(f"{what}, writes but leases", _telling(writes), "", limit=0),
-        Row(f"{what}, of one core, with NATS", share, "%", limit=10),
+        Row(f"{what}, of one core, with NATS", share, "%", limit=8),
+    )
+
+
+async def _deaths(results: Results, site: Site, count: int) -> None:
+    """Members fall silent, as on a lost node. Kubernetes goes on showing their pods as ready."""
+    simulator = Simulator(site.lab.url("simulator"), creation.NAMESPACE)
+    numbers = range(0, count, max(count // _DEATHS, 1))[:_DEATHS]
+    victims = {
+        (name := creation.name_at(number)): f"{name}-dc1-rack1-{turn % creation.MEMBERS}"
+        for turn, number in enumerate(numbers)
+    }
+    died, noticed = Moments(), Moments()
+
+    def changed(cluster: Obj) -> None:
+        if cluster["status"]["datacenters"][0]["up"] < creation.MEMBERS:
+            noticed.note(name_of(cluster))
+
+    async with watching(site.kube, creation.NAMESPACE, {kinds.K8SSANDRA: changed}):
+        for name, pod in victims.items():
+            died.note(name)
+            await asyncio.to_thread(simulator.cut_off, pod)
+            await asyncio.sleep(_DEATHS_APART_SECONDS)
+        took = [await noticed.of(name, PATIENCE_SECONDS) - died[name] for name in victims]
+    for pod in victims.values():
+        simulator.cut_off(pod, False)
+    await _await_quiet(site)
+    results.raw["deaths noticed"] = took
+    what = f"Idle at {count} clusters, from a member's silent death to the status"
+    results.add(
+        Row(f"{what}, median of {len(took)}", median(took), "s"),
+        Row(f"{what}, longest", max(took), "s", limit=30),
     )
 
 

@@ -176,6 +176,10 @@ class Simulator:
         for pod in pods:
             self._pod(pod, "isolate")
 
+    def cut_off(self, pod: str, is_cut_off: bool = True) -> None:
+        """As on a lost node, before Kubernetes knows: it answers nobody, and stays Ready."""
+        self._pod(pod, "cut-off", ready=not is_cut_off)
+
     def add_guest(self, pod: str, alive: bool = True, address: str | None = None) -> str:
         """Add a tokenless gossip member to this pod's ring, and return its address."""
         return self._pod(pod, "guest", state="alive" if alive else "dead", address=address)

@@ -101,6 +101,7 @@ def application(fleet: Fleet) -> web.Application:
             web.post(f"{pod}/load", control.load),
             web.post(f"{pod}/address", control.address),
             web.post(f"{pod}/isolate", control.isolate),
+            web.post(f"{pod}/cut-off", control.cut_off),
             web.post(f"{pod}/guest", control.guest),
             web.post(f"{pod}/start-foreign", control.start_foreign),
             web.post(f"{pod}/decommission-foreign", control.decommission_foreign),
@@ -211,6 +212,11 @@ class _Control:
 
     async def isolate(self, request: web.Request) -> web.Response:
         lifecycle.isolate(self._world, self._process(request))
+        return _json()
+
+    async def cut_off(self, request: web.Request) -> web.Response:
+        body = _Ready.model_validate_json(await request.read())
+        lifecycle.set_cut_off(self._world, self._process(request), not body.ready)
         return _json()
 
     async def guest(self, request: web.Request) -> web.Response:
