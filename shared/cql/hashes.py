@@ -4,7 +4,6 @@ Unlike a login, that leaves no entry in an audit log and is not answered from Ca
 """
 
 import asyncio
-from functools import lru_cache
 
 import bcrypt
 
@@ -12,15 +11,23 @@ import bcrypt
 _SIGNIFICANT_BYTES = 72
 # Each step doubles the work, and a role may be given any hash. No login would finish in time.
 _GREATEST_COST = 17
+_REMEMBERED = 16384
+
+_verdicts: dict[tuple[str, str], bool] = {}  # the least recently used first
 
 
 async def is_password(password: str, salted_hash: str | None) -> bool:
     if not salted_hash:
         return False
-    return await asyncio.to_thread(_matches, password, salted_hash)
+    # Every pass asks again, and going to a thread would cost more than the rest of its checks.
+    if (verdict := _verdicts.pop((password, salted_hash), None)) is None:
+        verdict = await asyncio.to_thread(_matches, password, salted_hash)
+    _verdicts[password, salted_hash] = verdict
+    if len(_verdicts) > _REMEMBERED:
+        del _verdicts[next(iter(_verdicts))]
+    return verdict
 
 
-@lru_cache(maxsize=16384)
 def _matches(password: str, salted_hash: str) -> bool:
     try:
         affordable = int(salted_hash.split("$")[2]) <= _GREATEST_COST
