@@ -1,6 +1,7 @@
 """Looking after a ring by the last spec that was accepted, while the present one is refused."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import orjson
 from pydantic import ValidationError
@@ -19,14 +20,21 @@ from shared.api.report import Concern
 SPEC_KEY = "spec.json"  # in the ConfigMap of the ring record
 # It shares that ConfigMap's room. Without one, a ring whose spec is refused is only watched.
 _LARGEST_BYTES = 128 * 1024
+_CACHED_BYTES = 32 * 1024
 # These say what to do now, and are obeyed even in a spec that is refused.
 _SWITCHES = ("paused", "unlockNextOperation")
 
 
 def parse(spec: Obj) -> K8ssandraSpec | Wait:
     """The spec, or what is wrong with it whatever the cluster looks like."""
+    text = orjson.dumps(spec)
+    return _parse(text) if len(text) <= _CACHED_BYTES else _parse.__wrapped__(text)
+
+
+@lru_cache(maxsize=64)  # a cluster at work has its spec checked several times a second
+def _parse(text: bytes) -> K8ssandraSpec | Wait:
     try:
-        parsed = K8ssandraSpec.model_validate(spec)
+        parsed = K8ssandraSpec.model_validate(orjson.loads(text))
     except ValidationError as error:
         first = error.errors()[0]
         return Wait(Stall.INVALID_SPEC, f"spec.{'.'.join(map(str, first['loc']))}: {first['msg']}")

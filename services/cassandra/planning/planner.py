@@ -72,12 +72,19 @@ def plan(snapshot: Snapshot) -> Plan[StartJob]:
     if is_deleting(owner):
         steps, wait = tear_down(snapshot)
         return Plan(steps, status.bare_report(wait), STALLED_POLL)
-    snapshot = accepted_spec.in_force(snapshot)
+    plan, is_refused = _plan_by_spec(snapshot, stored)
+    if is_refused and (earlier := accepted_spec.in_force(snapshot)) is not snapshot:
+        plan, _ = _plan_by_spec(earlier, stored)
+    return plan
+
+
+def _plan_by_spec(snapshot: Snapshot, stored: Obj | None) -> tuple[Plan[StartJob], bool]:
+    """Also whether that spec is refused."""
     spec = accepted_spec.parse(snapshot.owner["spec"])
     if isinstance(spec, Wait):
-        return _only_report(spec)
+        return _only_report(spec), True
     if stored is None:
-        return _initialize(snapshot, spec)
+        return _initialize(snapshot, spec), False
     try:
         record = read_record(stored)
     except ValueError as error:
@@ -86,8 +93,11 @@ def plan(snapshot: Snapshot) -> Plan[StartJob]:
             f"ConfigMap {name_of(stored)} cannot be read: {detail}. Restore it, or run the "
             "release of Ringkeeper that wrote it."
         )
-        return _only_report(Wait(Stall.RECORD_UNREADABLE, message))
-    return _manage(ClusterState(snapshot, spec.cassandra, record), spec, stored)
+        return _only_report(Wait(Stall.RECORD_UNREADABLE, message)), False
+    state = ClusterState(snapshot, spec.cassandra, record)
+    if refusal := next(validation.change_problems(state), None):
+        return _plan_without_changes(state, refusal, stored), True
+    return _manage(state, spec, stored), False
 
 
 def _initialize(snapshot: Snapshot, spec: K8ssandraSpec) -> Plan[StartJob]:
@@ -105,8 +115,6 @@ def _initialize(snapshot: Snapshot, spec: K8ssandraSpec) -> Plan[StartJob]:
 
 def _manage(state: ClusterState, spec: K8ssandraSpec, stored: Obj) -> Plan[StartJob]:
     owner = state.snapshot.owner
-    if refusal := next(validation.change_problems(state), None):
-        return _plan_without_changes(state, refusal, stored)
     if spec.paused:
         return _plan_without_changes(
             state, _refusal(state) or _paused_shortfall(state), stored, _PAUSED
