@@ -8,14 +8,16 @@ from dataclasses import dataclass, replace
 import aiohttp
 
 from services.cassandra.clients.access import direct
+from services.cassandra.clients.exporter import ping
 from services.cassandra.data.observations import Observation, Observations
 from services.cassandra.execute.jobs import Jobs
 from services.cassandra.model.commands import StartJob
 from services.cassandra.model.snapshot import Snapshot
 from services.cassandra.model.writes import Write
 from services.cassandra.network.planner import is_wanted, policy_name
+from services.cassandra.observe.liveness import Liveness
 from services.cassandra.observe.login_secrets import UNWATCHED_SECONDS
-from services.cassandra.observe.observer import OBSERVED_KINDS, Observer
+from services.cassandra.observe.observer import OBSERVED_KINDS, Observer, record_in
 from services.cassandra.observe.views import LARGE_RING
 from services.cassandra.planning import planner
 from services.cassandra.planning.accepted_spec import SPEC_KEY
@@ -31,9 +33,12 @@ from shared.kube.errors import KubeError
 from shared.runtime.compute import compute
 from shared.runtime.context import Context
 from shared.runtime.controller import Controller
+from shared.workloads.pods import address_of
 
 # Spans the polls of a cluster at work. An idle one's connections would only hold 25 KiB each.
 _KEEPALIVE_SECONDS = planner.STALLED_POLL + 1
+# How many idle rings are looked at each second, of those for which pings and events suffice.
+IDLE_PACE = 2
 _CONVERGED_KINDS = (
     *(kinds.BUDGET, kinds.CLAIM, kinds.CONFIG_MAP, kinds.POD),
     *(kinds.SECRET, kinds.SERVICE, kinds.STATEFUL_SET),
@@ -50,6 +55,8 @@ class _Memory:
     generation: int = 0
     early: tuple[Snapshot, Plan[StartJob]] | None = None  # from observe to plan
     at_rest: Report | None = None  # a large ring's last report, if there was nothing to do
+    is_doubted: bool = False  # a ping's outcome has changed since the last pass began
+    least_pause: float = 0.0  # before the next pass, if there is nothing to do
 
 
 class RingController(Controller[Snapshot, StartJob]):
@@ -63,6 +70,7 @@ class RingController(Controller[Snapshot, StartJob]):
         self._session = aiohttp.ClientSession(connector=connector)
         self._memories: dict[Key, _Memory] = {}
         self.observations = Observations(look_again=self.wake)
+        self._liveness = Liveness(ping, self._ask_everyone)
 
     def keys(self, kind: Kind, obj: Obj) -> Iterable[Key]:
         if kind == kinds.ROLE:  # only the first needs a look at the ring
@@ -75,6 +83,10 @@ class RingController(Controller[Snapshot, StartJob]):
     async def observe(self, owner: Obj) -> Snapshot:
         key = key_of(owner)
         memory = self._memories.get(key) or self._remember(key)
+        can_wait = not (self._has_data(key) or _has_deadlines(owner))
+        memory.least_pause = len(self._memories) / IDLE_PACE if can_wait else 0
+        memory.observer.disks.least_pause = memory.least_pause
+        is_doubted, memory.is_doubted = memory.is_doubted, False
 
         async def cached(kind: Kind) -> Sequence[Obj]:
             if kind == kinds.NODE:
@@ -99,7 +111,11 @@ class RingController(Controller[Snapshot, StartJob]):
             return replace(snapshot, lacks_network_policy=True) if lacking else snapshot
 
         # The controllers of keyspaces and roles take steps on this snapshot too.
-        snapshot = await look(at_rest=bool(memory.at_rest) and not (edited or self._has_data(key)))
+        needs_all = edited or is_doubted or self._has_data(key)
+        snapshot = await look(at_rest=bool(memory.at_rest) and not needs_all)
+        self._liveness.follow(key, filter(None, map(address_of, snapshot.pods.values())))
+        if _has_outsiders(snapshot) or not self._liveness.all_answer(key):
+            memory.least_pause = 0
         if not memory.observer.asked_all:
             plan = await compute(lambda: planner.plan(snapshot))
             if _resting_report(plan) == memory.at_rest and not self._has_data(key):
@@ -121,7 +137,10 @@ class RingController(Controller[Snapshot, StartJob]):
         memory = self._memories[key_of(snapshot.owner)]
         early, memory.early = memory.early, None
         plan = early[1] if early and early[0] is snapshot else planner.plan(snapshot)
-        memory.at_rest = _resting_report(plan) if len(snapshot.pods) > LARGE_RING else None
+        resting = _resting_report(plan)
+        memory.at_rest = resting if len(snapshot.pods) > LARGE_RING else None
+        if resting and memory.least_pause > planner.IDLE_POLL:
+            return replace(plan, wake_after=memory.least_pause)
         return plan
 
     async def perform(self, step: StartJob, snapshot: Snapshot) -> None:
@@ -138,6 +157,11 @@ class RingController(Controller[Snapshot, StartJob]):
             self._memories[key_of(snapshot.owner)].observer.writes.refused(step, reason, message)
 
     async def background(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._liveness.run())
+            tasks.create_task(self._reread_superusers())
+
+    async def _reread_superusers(self) -> None:
         """A superuser's Secret is read more often than an idle ring is looked at."""
         while True:
             await asyncio.sleep(UNWATCHED_SECONDS)
@@ -148,6 +172,7 @@ class RingController(Controller[Snapshot, StartJob]):
 
     def forget(self, key: Key) -> None:
         self.observations.forget(key)
+        self._liveness.forget(key)
         if memory := self._memories.pop(key, None):
             memory.jobs.close()
             memory.observer.close()
@@ -156,6 +181,11 @@ class RingController(Controller[Snapshot, StartJob]):
         for key in list(self._memories):
             self.forget(key)
         await self._session.close()
+
+    def _ask_everyone(self, key: Key) -> None:
+        if memory := self._memories.get(key):
+            memory.is_doubted = True
+            self.wake(key)
 
     def _has_data(self, key: Key) -> bool:
         return any(self.context.cache.has_any(kind, key) for kind in (kinds.KEYSPACE, kinds.ROLE))
@@ -220,6 +250,21 @@ def _only_accepts_the_spec(step: object) -> bool:
     if not isinstance(step, Patch):
         return False
     return not step.changes or step.changes.get("data", {}).keys() == {SPEC_KEY}
+
+
+def _has_deadlines(owner: Obj) -> bool:
+    """Whether a window may open, or a volume need to grow, with no event to tell of it."""
+    cassandra = owner["spec"]["cassandra"]
+    datacenters = cassandra["datacenters"]
+    racks = (rack for each in datacenters for rack in each.get("racks", ()))
+    grows = any("maxSize" in each.get("storage", {}) for each in (cassandra, *datacenters, *racks))
+    return grows or bool(owner["spec"].get("maintenanceWindows"))
+
+
+def _has_outsiders(snapshot: Snapshot) -> bool:
+    """Only a pass hears from another site, or finds that a load balancer's address has changed."""
+    record = record_in(snapshot)
+    return bool(snapshot.balancer_names or (record and record.shares_ring))
 
 
 def _has_machines(owner: Obj) -> bool:

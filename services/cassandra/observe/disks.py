@@ -62,6 +62,7 @@ class DiskMeter:
         self._members: dict[str, _Member] = {}
         self._task: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self.least_pause = 0.0  # between the readings that no pass asks for
 
     @property
     def readings(self) -> dict[str, DiskReading]:
@@ -114,9 +115,13 @@ class DiskMeter:
         if self._timer:
             self._timer.cancel()
         # An idle ring's passes are too far apart for a volume with little room.
-        members = self._members.values()
-        if tight := [m.due for m in members if pause_after(m.reading, 0) < USUAL_SECONDS / 2]:
-            delay = max(min(tight) - time.monotonic(), 0) + 1
+        tight = [
+            each.due
+            for each in self._members.values()
+            if max(pause_after(each.reading, 0), self.least_pause) < USUAL_SECONDS / 2
+        ]
+        if tight:
+            delay = max(min(tight) - time.monotonic(), self.least_pause) + 1
             self._timer = asyncio.get_running_loop().call_later(delay, self._begin, ask)
 
 

@@ -103,7 +103,7 @@ class Observer:
         self._balancer_names = BalancerNames()
         self._refused_pods = RefusedPods(kube)
         self.probes = Probes(wake)
-        self._disks = DiskMeter(wake)
+        self.disks = DiskMeter(wake)
         self.writes = WriteOutcomes()
         self.access: Access | None = None  # as of the last snapshot
         self.asked_all = True  # false if the last snapshot holds views from earlier ones
@@ -120,7 +120,9 @@ class Observer:
         at_rest: bool = False,
     ) -> Snapshot:
         """Of a ring `at_rest` only a part may be asked. No step may rest on such a snapshot."""
-        snapshot = await self._objects(owner, source, helper_image, jobs)
+        objects = await self._objects(owner, source, helper_image, jobs)
+        # The ring is asked with the Secrets and certificates of the spec that is in force.
+        snapshot = await compute(lambda: accepted_spec.in_force(objects))
         record, heard, versions = record_in(snapshot), self._heard, _pod_versions(snapshot)
         last_views = heard[1]["views"] if at_rest and heard and heard[0] == versions else {}
         self._heard, self.asked_all = None, True
@@ -152,7 +154,7 @@ class Observer:
 
     def close(self) -> None:
         self.probes.close()
-        self._disks.close()
+        self.disks.close()
         self._lock.close()
         if self._surveyor:
             self._surveyor.close()
@@ -163,7 +165,7 @@ class Observer:
         found = {
             kind: {name_of(each): each for each in await source(kind)} for kind in OBSERVED_KINDS
         }
-        snapshot = Snapshot(
+        return Snapshot(
             now=datetime.now(UTC),
             owner=owner,
             helper_image=helper_image,
@@ -188,8 +190,6 @@ class Observer:
             fresh_sidecar_key=Fernet.generate_key().decode(),
             fresh_jmx_password=secrets.token_hex(20),
         )
-        # The ring is asked with the Secrets and certificates of the spec that is in force.
-        return await compute(lambda: accepted_spec.in_force(snapshot))
 
     async def _with_ring(self, snapshot: Snapshot, record: RingRecord) -> Snapshot:
         """Any views that the snapshot comes with are kept if a part of the ring confirms them."""
@@ -239,8 +239,8 @@ class Observer:
             and record.phase is Phase.RUNNING
             and pod_format(running[name]) > 1
         }
-        await self._disks.follow(access.disks, measuring)
-        snapshot = replace(snapshot, disks=self._disks.readings, unmeasured=self._disks.unasked)
+        await self.disks.follow(access.disks, measuring)
+        snapshot = replace(snapshot, disks=self.disks.readings, unmeasured=self.disks.unasked)
         refused = await self._refused_pods.find(snapshot)
         snapshot = replace(snapshot, login_secrets=access.logins.facts, refused_pods=refused)
         return replace(snapshot, now=datetime.now(UTC), lost_hosts=hosts, lost_disks=disks)

@@ -186,6 +186,13 @@ async def test_a_tight_volume_is_asked_again_without_a_pass(monkeypatch):
     assert (members.meter.readings[A], members.wakes) == (reading(0.001), 1)
 
 
+async def test_in_a_large_fleet_a_tight_volume_waits_for_a_pass(monkeypatch):
+    members = Members(monkeypatch, reading(0))
+    members.meter.least_pause = disks.USUAL_SECONDS
+    assert await members.look() == reading(0)
+    assert members.meter._timer is None
+
+
 def test_choosing_tables_for_metrics_restarts_nothing():
     world = ready()
     before = scenes.pod_uids(world)

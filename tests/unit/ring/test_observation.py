@@ -11,13 +11,15 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from services.cassandra import controller
 from services.cassandra.clients import views as client
 from services.cassandra.clients.jolokia import Jolokia
 from services.cassandra.clients.views import Detail
 from services.cassandra.controller import RingController
 from services.cassandra.model.ring import NoAnswer
-from services.cassandra.observe import probes
+from services.cassandra.observe import liveness, probes
 from services.cassandra.observe.views import LARGE_RING, PART, SAMPLE, SMALL_RING, read_views
+from services.cassandra.planning.planner import IDLE_POLL
 from services.lab.simulator.jolokia import MANAGEMENT
 from services.lab.simulator.model import gossip
 from services.lab.simulator.model.faults import Effect
@@ -159,6 +161,42 @@ async def test_a_large_ring_at_rest_is_asked_a_part_at_a_time(at_rest):
         assert all(plan.report.state is State.READY for plan, _ in passes)
         assert all(len(asked) <= PART for _, asked in passes)
         assert len(set().union(*(asked for _, asked in passes))) == LARGE
+
+
+async def test_a_failed_ping_has_everyone_asked_and_ends_the_long_pauses(at_rest, monkeypatch):
+    failed = asyncio.Event()
+
+    async def ping(address):
+        if is_silent := address == scene.processes[4].address:
+            failed.set()
+        return not is_silent
+
+    monkeypatch.setattr(controller, "ping", ping)
+    monkeypatch.setattr(liveness, "PERIOD_SECONDS", 0)
+    async with at_rest(LARGE) as scene:
+        monkeypatch.setattr(controller, "IDLE_PACE", 1 / 250)
+        assert (await scene.run_pass())[0].wake_after == 250
+        background = asyncio.create_task(scene.ring.controller.background())
+        await failed.wait()
+        background.cancel()
+        plan, asked = await scene.run_pass()
+        assert (plan.wake_after, len(asked)) == (IDLE_POLL, LARGE)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"maintenanceWindows": [{"cron": "0 2 * * 6", "duration": "4h"}]},
+        {"cassandra": {"storage": {"maxSize": "1Ti"}}},
+    ],
+)
+async def test_a_ring_with_deadlines_keeps_its_pace_in_a_large_fleet(at_rest, monkeypatch, spec):
+    monkeypatch.setattr(controller, "IDLE_PACE", 1 / 250)
+    async with at_rest(3) as scene:
+        edited = merge_patch(scene.objects.owner, {"spec": spec, **_NEW})
+        deliver(scene.cache, kinds.K8SSANDRA, edited)
+        await scene.run_pass()
+        assert scene.ring.controller._memories[key_of(edited)].least_pause == 0
 
 
 def change_a_pod(scene):
