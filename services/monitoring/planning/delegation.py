@@ -15,7 +15,7 @@ from shared.api import kinds, labels, monitoring, names
 from shared.api.fields import Resources
 from shared.api.kinds import Kind
 from shared.api.monitoring import Delegable
-from shared.api.objects import Obj, annotations_of, generation_of, is_deleting, name_of
+from shared.api.objects import Obj, annotations_of, condition_of, generation_of, is_deleting, name_of
 from shared.api.phrases import clock
 from shared.api.report import Report
 from shared.api.steps import Plan
@@ -180,16 +180,24 @@ def _complaints(status: Obj) -> str:
     return " ".join(filter(None, said))
 
 
-def objection(view: View, operator: Operator, *conditions: str) -> Report | None:
-    """The operator's own words, where it has set one of these conditions to False."""
+def current_condition(obj: Obj, condition: str, status: bool) -> Obj | None:
+    """The condition, if it has this status and is not about an earlier spec."""
+    found = condition_of(obj, condition)
+    is_current = found and found.get("observedGeneration") in (None, generation_of(obj))
+    return found if found and is_current and found["status"] == str(status) else None
+
+
+def objection(view: View, operator: Operator, **failures: bool) -> Report | None:
+    """The operator's own words, where it has given one of these conditions that status."""
     for kind in operator.kinds:
         for obj in view.of(kind):
-            for each in (obj.get("status") or {}).get("conditions") or ():
-                is_current = each.get("observedGeneration") in (None, generation_of(obj))
-                if each["type"] in conditions and each["status"] == "False" and is_current:
-                    said = each.get("message") or each.get("reason", "")
-                    return reports.stalled(
-                        "OperatorFailing",
-                        f"Of {kind.name} {name_of(obj)}, {operator.name} says: {said}",
-                    )
+            for condition, status in failures.items():
+                if found := current_condition(obj, condition, status):
+                    said = found.get("message") or found.get("reason", "")
+                    return failing(operator, kind, obj, said)
     return None
+
+
+def failing(operator: Operator, kind: Kind, obj: Obj, said: str) -> Report:
+    message = f"Of {kind.name} {name_of(obj)}, {operator.name} says: {said}"
+    return reports.stalled("OperatorFailing", message)

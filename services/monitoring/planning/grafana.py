@@ -7,12 +7,14 @@ from typing import Never
 import yaml
 
 from services.monitoring.dashboards import cassandra
-from services.monitoring.planning import delegation, login, prometheus
+from services.monitoring.planning import delegation, grafana_sync, login, prometheus
 from services.monitoring.planning.delegation import GRAFANA_OPERATOR
 from services.monitoring.planning.snapshot import Snapshot
 from shared.api import kinds, labels, monitoring, names
+from shared.api.fields import Resources
 from shared.api.merging import overlay
 from shared.api.objects import Obj, uid_of
+from shared.api.quantity import amount
 from shared.api.report import Concern, Report
 from shared.api.steps import Plan
 from shared.workloads import build, containers, reports
@@ -27,6 +29,7 @@ DEFAULTS = {"image": monitoring.GRAFANA_IMAGE, "cpu": "100m", "memory": "256Mi",
 _USER = 472
 _DATA_DIR = "/var/lib/grafana"
 _DASHBOARD_DIR = "/etc/grafana/dashboards"
+_OPERATORS_LIMIT = amount("1Gi")
 _GZIP = "GF_SERVER_ENABLE_GZIP"
 _LEAKING_IMAGE = re.compile(r"grafana:13\.0\.[0-7]\b")
 _ENVIRONMENT = {
@@ -55,9 +58,8 @@ def _wanted(snapshot: Snapshot, delegates: bool) -> tuple[list[Child], Report]:
     if delegates:
         workload = _delegated(view)
         # Dashboards cannot be in step before the server runs, so its trouble comes first.
-        problem = delegation.problem(view, GRAFANA_OPERATOR, workload) or delegation.objection(
-            view, GRAFANA_OPERATOR, "DashboardSynchronized", "DatasourceSynchronized"
-        )
+        problem = delegation.problem(view, GRAFANA_OPERATOR, workload)
+        problem = problem or grafana_sync.problem(view, workload)
     else:
         workload = _plain(view)
         problem = reports.workload_problem(view, workload)
@@ -180,13 +182,21 @@ def _plain(view: View) -> list[Child]:
     return [build.config_map(view, name, data), deployment]
 
 
+def _with_room(resources: Resources) -> Resources:
+    """The operator adds a memory limit of its own, and Kubernetes refuses one below the request."""
+    request = resources.requests.get("memory")
+    if request is None or "memory" in resources.limits or amount(request) <= _OPERATORS_LIMIT:
+        return resources
+    return resources.copy_with(limits={**resources.limits, "memory": request})
+
+
 def _delegated(view: View) -> list[Child]:
     spec, name = view.spec.grafana, view.name()
     main = containers.container(
         "grafana",
         spec.image or view.pinned["image"],
         env={**_login(view), **_ENVIRONMENT},
-        resources=delegation.resources(view, spec),
+        resources=_with_room(delegation.resources(view, spec)),
         more={"securityContext": {"runAsUser": _USER, "runAsGroup": _USER}},
     )
     template: Obj = {

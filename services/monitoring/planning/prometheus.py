@@ -56,7 +56,7 @@ def _wanted(snapshot: Snapshot, delegates: bool) -> tuple[list[Child], Report]:
             raise delegation.InvalidSpec(f"prometheus.podTemplate: {danger}.")
         workload = render(view, snapshot.helper_image)
     if delegates:
-        problem = delegation.objection(view, PROMETHEUS_OPERATOR, "Reconciled")
+        problem = delegation.objection(view, PROMETHEUS_OPERATOR, Reconciled=False)
         problem = problem or delegation.problem(view, PROMETHEUS_OPERATOR, workload)
     else:
         problem = reports.workload_problem(view, workload)

@@ -98,6 +98,20 @@ def start_grafana(kube, namespace):
     kube.create(kinds.POD, pod, namespace)
 
 
+def send_to_grafana(kube, namespace):
+    for kind in (monitoring.DASHBOARD, monitoring.DATASOURCE):
+        for each in kube.list(kind, namespace):
+            sent = {
+                "type": f"{kind.name.removeprefix('Grafana')}Synchronized",
+                "status": "True",
+                "reason": "ApplySuccessful",
+                "message": "",
+                "lastTransitionTime": each["metadata"]["creationTimestamp"],
+            }
+            status = {"status": {"conditions": [sent]}}
+            kube.patch(kind, each["metadata"]["name"], status, namespace, subresource="status")
+
+
 def test_crds_that_come_later_and_go_again(kube, namespace, stack):
     services = ("watcher", "cassandra", "monitoring", "aggregator")
     stack.start(*services, env={"RINGKEEPER_ABSENT_SECONDS": "1"})
@@ -121,6 +135,7 @@ def test_crds_that_come_later_and_go_again(kube, namespace, stack):
         cluster.edit(spec={"prometheus": {"alertmanagers": ["alerts.example:9093"]}})
         cluster.until(lambda: reasons(cluster) == {"WaitingForOperator"})
         cluster.until(lambda: len(cluster.uids()) == 1)
+        send_to_grafana(kube, namespace)
         written = versions(cluster)
         start_prometheus(kube, namespace)
         start_grafana(kube, namespace)

@@ -22,6 +22,10 @@ from tests.support.monitoring import running_in
 START = datetime(2026, 1, 1, tzinfo=UTC)
 PLANNERS = {"prometheus": prometheus, "grafana": grafana}
 SERVERS = {"prometheus": monitoring.PROMETHEUS, "grafana": monitoring.GRAFANA}
+SENT = {
+    monitoring.DASHBOARD: "DashboardSynchronized",
+    monitoring.DATASOURCE: "DatasourceSynchronized",
+}
 each_component = pytest.mark.parametrize("component", PLANNERS)
 
 
@@ -92,6 +96,9 @@ class World:
             metadata = spec.get("podMetadata") or spec["deployment"]["spec"]["template"]["metadata"]
         self.add_pod("server", metadata)
         self.health["server"] = None
+        for kind, condition in SENT.items():
+            for each in self.objects.get(kind, {}).values():
+                each["status"] = {"conditions": [{"type": condition, "status": "True"}]}
         return self
 
     def says(self):
@@ -144,20 +151,48 @@ def test_crds_without_their_operator_are_named(component):
 
 
 @pytest.mark.parametrize(
-    ("component", "kind", "suffix", "condition"),
+    ("component", "kind", "suffix", "condition", "status"),
     [
-        ("prometheus", monitoring.PROMETHEUS, "", "Reconciled"),
-        ("grafana", monitoring.DASHBOARD, "-members", "DashboardSynchronized"),
+        ("prometheus", monitoring.PROMETHEUS, "", "Reconciled", "False"),
+        ("grafana", monitoring.DASHBOARD, "-members", "DashboardSynchronized", "False"),
+        ("grafana", monitoring.DATASOURCE, "", "InvalidSpec", "True"),
     ],
 )
-def test_the_operators_complaint_is_passed_on(component, kind, suffix, condition):
+def test_the_operators_complaint_is_passed_on(component, kind, suffix, condition, status):
     world = World(component, crds=True).running()
-    said = {"type": condition, "status": "False", "message": "no room"}
+    said = {"type": condition, "status": status, "message": "no room"}
     world.one(kind, suffix)["status"] = {"conditions": [said]}
     assert world.says() == (State.STALLED, "OperatorFailing")
     assert "no room" in world.plan().report.message
     said["observedGeneration"] = 99
-    assert world.says() == (State.READY, "Ready")
+    assert world.says()[0] != State.STALLED
+
+
+def test_grafana_is_not_ready_until_the_operator_has_logged_in_and_sent_everything():
+    world = World("grafana", crds=True).running()
+    unmatched = {"type": "NoMatchingInstance", "status": "True"}
+    world.one(monitoring.DASHBOARD, "-members")["status"] = {"conditions": [unmatched]}
+    world.one(monitoring.GRAFANA)["status"] = {"lastMessage": "failed to authenticate"}
+    assert world.says() == (State.RECONCILING, "WaitingForOperator")
+    world.now += timedelta(minutes=4)
+    assert world.says() == (State.STALLED, "OperatorFailing")
+    assert "failed to authenticate" in world.plan().report.message
+    assert "Secret shop-grafana-admin" in world.plan().report.message
+    assert world.running().says() == (State.READY, "Ready")
+
+
+@pytest.mark.parametrize(
+    ("asked", "limit"),
+    [
+        ({"requests": {"memory": "1Gi"}}, None),
+        ({"requests": {"memory": "2Gi"}}, "2Gi"),
+        ({"requests": {"memory": "2Gi"}, "limits": {"memory": "3Gi"}}, "3Gi"),
+    ],
+)
+def test_grafana_operators_memory_limit_is_never_below_the_request(asked, limit):
+    spec = World("grafana", crds=True, resources=asked).settle().one(monitoring.GRAFANA)["spec"]
+    (container,) = spec["deployment"]["spec"]["template"]["spec"]["containers"]
+    assert container["resources"].get("limits", {}).get("memory") == limit
 
 
 @each_component
