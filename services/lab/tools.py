@@ -3,7 +3,10 @@
 import asyncio
 import os
 import tempfile
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from services.lab import cache
@@ -86,22 +89,33 @@ def nats() -> Path:
 
 def _go_program(program: str, module: str, version: str) -> Path:
     def build(folder: Path) -> None:
-        go = conda(f"go-{GO}", f"go-nocgo=={GO}") / "bin/go"
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            work = Path(scratch)
-            env = {key: value for key, value in os.environ.items() if key != "GOROOT"} | {
-                "CGO_ENABLED": "0",
-                "GOCACHE": str(work / ".build"),
-                "GOMODCACHE": str(work / ".modules"),
-                "GOFLAGS": "-modcacherw -buildvcs=false -trimpath",
-                "GOWORK": "off",
-            }
-            # `go install` refuses etcd for its replace directives; an empty module ignores them.
-            run(go, "mod", "init", "build", cwd=work, env=env)
-            run(go, "get", f"{module}@v{version}", cwd=work, env=env)
-            run(go, "build", "-ldflags=-s -w", "-o", folder / program, module, cwd=work, env=env)
+        # `go install` refuses etcd for its replace directives; an empty module ignores them.
+        with go_module(folder) as (go, _):
+            go("get", f"{module}@v{version}")
+            go("build", "-ldflags=-s -w", "-o", folder / program, module)
 
     return cache.entry(f"{program}-{version}", build) / program
+
+
+@contextmanager
+def go_module(parent: Path) -> Iterator[tuple[Callable[..., str], Path]]:
+    """The `go` command in a new, empty module, and that module's folder.
+
+    Go's caches go with it, unless GOCACHE and GOMODCACHE name others.
+    """
+    go = conda(f"go-{GO}", f"go-nocgo=={GO}") / "bin/go"
+    with tempfile.TemporaryDirectory(dir=parent) as scratch:
+        work = Path(scratch)
+        env = {
+            "GOCACHE": str(work / ".build"),
+            "GOMODCACHE": str(work / ".modules"),
+            **{key: value for key, value in os.environ.items() if key != "GOROOT"},
+            "CGO_ENABLED": "0",
+            "GOFLAGS": "-modcacherw -buildvcs=false -trimpath",
+            "GOWORK": "off",
+        }
+        run(go, "mod", "init", "build", cwd=work, env=env)
+        yield partial(run, go, cwd=work, env=env), work
 
 
 def install_control_plane() -> None:

@@ -16,29 +16,16 @@ from pathlib import Path
 import pytest
 import yaml
 
-from services.lab import cache, tools
+from services.lab import cache
 from services.lab.client import is_ready
 from services.lab.commands import run
 from services.lab.extras import prometheus
 from services.lab.state import free_ports
 from shared.api import monitoring
-from shared.api.kinds import CRD
-from shared.api.objects import has_condition
+from tests.support.go_modules import GRAFANA_OPERATOR, PROMETHEUS_OPERATOR, manifests
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
-_CRD_SOURCES = (
-    (
-        "github.com/prometheus-operator/prometheus-operator@v0.93.0",
-        "example/prometheus-operator-crd",
-        monitoring.PROMETHEUS_OPERATOR_KINDS,
-    ),
-    (
-        "github.com/grafana/grafana-operator/v5@v5.24.0",
-        "config/crd/bases",
-        monitoring.GRAFANA_OPERATOR_KINDS,
-    ),
-)
 _CHROMIUM_FLAGS = (
     "--disable-gpu",
     "--disable-quic",
@@ -76,44 +63,20 @@ def chromium():
 
 
 def operator_crds():
-    """As the two operators publish them, from their Go modules."""
-
-    def download(folder):
-        go = tools.conda(f"go-{tools.GO}", f"go-nocgo=={tools.GO}") / "bin/go"
-        with tempfile.TemporaryDirectory(dir=folder) as work:
-            env = {key: value for key, value in os.environ.items() if key != "GOROOT"}
-            env |= {"GOMODCACHE": f"{work}/modules", "GOFLAGS": "-modcacherw", "GOWORK": "off"}
-            for module, place, kinds in _CRD_SOURCES:
-                found = json.loads(run(go, "mod", "download", "-json", module, cwd=work, env=env))
-                for kind in kinds:
-                    (source,) = (Path(found["Dir"]) / place).glob(f"*_{kind.plural}.yaml")
-                    crd = yaml.load(source.read_text(), yaml.CSafeLoader)
-                    (folder / f"{kind.plural}.json").write_text(json.dumps(crd))
-
-    folder = cache.entry(f"operator-crds-{cache.fingerprint(_CRD_SOURCES)}", download)
-    return [json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))]
-
-
-@contextmanager
-def installed(kube, crds):
-    names = [crd["metadata"]["name"] for crd in crds]
-    try:
-        for crd in crds:
-            kube.create(CRD, crd)
-        eventually(lambda: all(has_condition(kube.get(CRD, n), "Established") for n in names))
-        # Ringkeeper chooses for good by discovery, which learns of a CRD a moment after that.
-        eventually(lambda: all(_is_discovered(kube, crd["spec"]) for crd in crds))
-        yield
-    finally:
-        for name in names:
-            kube.delete(CRD, name)
-        eventually(lambda: not any(kube.find(CRD, name) for name in names))
-
-
-def _is_discovered(kube, spec):
-    version = next(each["name"] for each in spec["versions"] if each["storage"])
-    served = kube.request("GET", f"/apis/{spec['group']}/{version}")["resources"]
-    return spec["names"]["plural"] in {each["name"] for each in served}
+    """Of the kinds that Ringkeeper writes, as the two operators publish them."""
+    sources = (
+        (
+            PROMETHEUS_OPERATOR,
+            "example/prometheus-operator-crd",
+            monitoring.PROMETHEUS_OPERATOR_KINDS,
+        ),
+        (GRAFANA_OPERATOR, "config/crd/bases", monitoring.GRAFANA_OPERATOR_KINDS),
+    )
+    return [
+        crd
+        for module, place, kinds in sources
+        for crd in manifests(module, *(f"{place}/*_{kind.plural}.yaml" for kind in kinds))
+    ]
 
 
 class Prometheus:

@@ -1,7 +1,10 @@
 """Waiting on conditions instead of sleeping."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from services.lab.client import ApiError
@@ -35,3 +38,21 @@ def eventually(
             name = getattr(check, "__name__", check)
             raise AssertionError(f"after {timeout} s, {name} still {last}") from cause
         time.sleep(interval)
+
+
+@contextmanager
+def repeating(work: Callable[[], object], interval: float = 0.5) -> Iterator[None]:
+    """Call `work` again and again on another thread. Its failure is raised when the block ends."""
+    stop = threading.Event()
+
+    def repeat() -> None:
+        while not stop.wait(interval):
+            work()
+
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            stop.set()
+            job.result()

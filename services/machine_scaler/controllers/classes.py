@@ -6,6 +6,7 @@ from dataclasses import replace
 from services.machine_scaler import providers
 from services.machine_scaler.controllers.base import ScalerController, acts, list_after, now
 from services.machine_scaler.planning import classes
+from services.machine_scaler.planning.instances import ProtectInstance
 from services.machine_scaler.providers.base import FAILURES
 from shared.api import kinds
 from shared.api.kinds import Kind
@@ -14,7 +15,7 @@ from shared.api.steps import Plan
 from shared.runtime.compute import compute
 
 
-class ClassController(ScalerController[classes.Snapshot, None]):
+class ClassController(ScalerController[classes.Snapshot, ProtectInstance]):
     kind = kinds.MACHINE_CLASS
     watches = (kinds.MACHINE,)
 
@@ -41,5 +42,8 @@ class ClassController(ScalerController[classes.Snapshot, None]):
         live = await list_after(self.kube, kinds.MACHINE, namespace, owner, *machines)
         return replace(cached, machines=live)
 
-    def plan(self, snapshot: classes.Snapshot) -> Plan[None]:
+    def plan(self, snapshot: classes.Snapshot) -> Plan[ProtectInstance]:
         return classes.plan(snapshot)
+
+    async def perform(self, step: ProtectInstance, snapshot: classes.Snapshot) -> None:
+        await providers.for_class(snapshot.owner, self.kube, self.settings).protect(step.name)

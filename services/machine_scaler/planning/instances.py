@@ -13,6 +13,8 @@ class Instance:
     name: str
     provider_id: str | None  # its Node's, once the provider knows it
     progress: str = ""  # in the provider's own words
+    deleting: bool = False  # it has been deleted at the provider, and is not gone yet
+    unprotected: bool = False  # such a deletion could be made to wait for its Machine's, and is not
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class DestroyInstance(DestroysMachine):
 @dataclass(frozen=True)
 class EvictPods(RemovesPods):
     """Unlike a series of `Evict`, it goes on past a pod whose budget refuses."""
+
+
+@dataclass(frozen=True)
+class ProtectInstance:
+    name: str
 
 
 Call = CreateInstance | DestroyInstance | EvictPods

@@ -30,6 +30,9 @@ class Provider(Protocol):
     async def find(self, name: str) -> Instance | None:
         """None until `create` has got to its end."""
 
+    async def protect(self, name: str) -> None:
+        """Make a deletion by anyone else wait for `delete`, where the provider has a way."""
+
     async def delete(self, name: str) -> bool:
         """Destroy all that `create` made, without draining. True once nothing is left."""
 

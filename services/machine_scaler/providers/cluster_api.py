@@ -35,6 +35,9 @@ SKIP_DRAINING = {
     f"machine.{GROUP}/exclude-node-draining": "true",
     f"machine.{GROUP}/exclude-wait-for-node-volume-detach": "true",
 }
+# Cluster API would drain and destroy a deleted Machine whatever its disks hold. It is easily done:
+# where both are installed, `kubectl delete machine` means Cluster API's.
+HOOK = {f"pre-drain.delete.hook.machine.{GROUP}/ringkeeper": "machine-scaler"}
 
 _CONTRACTS = (f"{GROUP}/v1beta2", f"{GROUP}/v1beta1")
 _NOT_INSTALLED = f"Cluster API 1.11 or newer is not installed: {MACHINE.api_version} is not served."
@@ -64,7 +67,7 @@ class ClusterApiProvider:
             "version": settings.version or spec.version,
             "failureDomain": spec.failure_domains.get(zone, zone),
         }
-        metadata = self._metadata(name, {}, {})
+        metadata = self._metadata(name, {}, HOOK)
         await self._create(
             MACHINE, {"metadata": metadata, "spec": {k: v for k, v in fields.items() if v}}
         )
@@ -73,12 +76,15 @@ class ClusterApiProvider:
         found = await self._get(MACHINE, name)
         return _instance(found) if found and self.inventory.holds(name, found) else None
 
+    async def protect(self, name: str) -> None:
+        found = await self._get(MACHINE, name)
+        if found and self.inventory.holds(name, found) and _instance(found).unprotected:
+            await self._annotate(found, HOOK)
+
     async def delete(self, name: str) -> bool:
         found = await self._get(MACHINE, name)
         if found and self.inventory.holds(name, found):
-            if not SKIP_DRAINING.items() <= annotations_of(found).items():
-                marks = {"metadata": {"uid": uid_of(found), "annotations": SKIP_DRAINING}}
-                await self.kube.patch(MACHINE, self._key(name), marks)
+            await self._annotate(found, {**SKIP_DRAINING, **dict.fromkeys(HOOK)})
             await self._delete(MACHINE, found)
             return False
         # Cluster API deletes the copies that it has claimed, which after a crash may be none.
@@ -108,6 +114,11 @@ class ClusterApiProvider:
             return await self.kube.get(kind, self._key(name))
         except NotFound:
             raise ProviderError(_NOT_INSTALLED) from None
+
+    async def _annotate(self, machine: Obj, annotations: Obj) -> None:
+        if any(annotations_of(machine).get(key) != value for key, value in annotations.items()):
+            marks = {"metadata": {"uid": uid_of(machine), "annotations": annotations}}
+            await self.kube.patch(MACHINE, self._key(name_of(machine)), marks)
 
     async def _copy(self, reference: TemplateReference, name: str) -> Obj:
         """It gets no owner, so that the Cluster API Machine can claim it."""
@@ -186,4 +197,10 @@ def _instance(machine: Obj) -> Instance:
     phase = machine.get("status", {}).get("phase", "not yet taken up")
     detail = " ".join((condition_of(machine, "Ready") or {}).get("message", "").split())
     progress = f"The Cluster API Machine is {phase}. {detail}".strip()
-    return Instance(name_of(machine), provider_id_of(machine), progress)
+    return Instance(
+        name_of(machine),
+        provider_id_of(machine),
+        progress,
+        deleting=is_deleting(machine),
+        unprotected=not is_deleting(machine) and not HOOK.keys() <= annotations_of(machine).keys(),
+    )

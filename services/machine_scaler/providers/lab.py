@@ -48,6 +48,9 @@ class LabProvider:
         is_made = node and self.inventory.holds(name, node) and provider_id_of(node)
         return _instance(node) if node and is_made else None
 
+    async def protect(self, name: str) -> None:
+        """`lab node kill` stands for a crash, which nothing holds up."""
+
     async def delete(self, name: str) -> bool:
         node = await self.kube.get(kinds.NODE, self._key(name))
         # A real node runs on after its Node object is deleted.

@@ -15,7 +15,14 @@ from shared.api import kinds, labels, monitoring, names
 from shared.api.fields import Resources
 from shared.api.kinds import Kind
 from shared.api.monitoring import Delegable
-from shared.api.objects import Obj, annotations_of, condition_of, generation_of, is_deleting, name_of
+from shared.api.objects import (
+    Obj,
+    annotations_of,
+    condition_of,
+    generation_of,
+    is_deleting,
+    name_of,
+)
 from shared.api.phrases import clock
 from shared.api.report import Report
 from shared.api.steps import Plan

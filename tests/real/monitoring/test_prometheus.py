@@ -1,26 +1,44 @@
-"""Real Prometheus in a real pod, scraping real Cassandra."""
+"""The default release of Prometheus in a real pod, scraping real Cassandra."""
 
 import re
+import shutil
 import tarfile
 
 import pytest
 
+from services.lab import images, oci
 from services.monitoring.dashboards import cassandra
 from services.monitoring.planning.scraping import ALERT_GROUPS, ALERTS
 from shared.api import kinds
+from shared.api.monitoring import PROMETHEUS_IMAGE
+from tests.support.built_programs import BUILD_SECONDS, program
 from tests.support.cluster import Cluster, datacenter, quick_start, racks
 from tests.support.console import ringkeeper
 from tests.support.monitoring import Prometheus, queries
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(800)]
+pytestmark = [pytest.mark.long, pytest.mark.timeout(BUILD_SECONDS)]
+
+# The lab's own image has the default name, and an older release.
+IMAGE = PROMETHEUS_IMAGE.replace("quay.io/prometheus", "ringkeeper.local")
+
+
+def default_release():
+    binary = program("prometheus")
+
+    def fill(root):
+        (root / "usr/bin").mkdir(parents=True)
+        shutil.copy(binary, root / "usr/bin")
+
+    layer = oci.layer(f"{binary.parent.name}-prometheus", fill)
+    return images.on_debian(IMAGE, [layer], {"Entrypoint": ["/bin/prometheus"]})
 
 
 @pytest.fixture
 def cluster(lab, kube, namespace, stack):
-    lab.add_image("prometheus")
+    lab.load(default_release())
     stack.start("watcher", "cassandra", "monitoring", "aggregator")
     manifest = quick_start(datacenters=[datacenter(size=2, racks=racks("a", "b"))])
-    manifest["spec"]["prometheus"] = {"enabled": True, "scrapeSeconds": 5}
+    manifest["spec"]["prometheus"] = {"enabled": True, "scrapeSeconds": 5, "image": IMAGE}
     yield (cluster := Cluster(kube, namespace, timeout=400).apply(manifest))
     for name, pod in cluster.children(kinds.POD).items():
         print(name, pod["status"].get("containerStatuses"))

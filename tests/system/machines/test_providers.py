@@ -6,14 +6,21 @@ import pytest
 
 from services.machine_scaler import providers
 from services.machine_scaler.providers.base import FAILURES, ProviderError
-from services.machine_scaler.providers.cluster_api import GROUP, MACHINE, SKIP_DRAINING
+from services.machine_scaler.providers.cluster_api import (
+    CLUSTER,
+    GROUP,
+    HOOK,
+    MACHINE,
+    SKIP_DRAINING,
+)
 from services.machine_scaler.settings import ScalerSettings
 from shared.api import kinds
-from shared.api.machines import MachineSettings
+from shared.api.machines import HOLD_PREFIX, MachineSettings
 from shared.api.merging import overlay
 from shared.api.objects import annotations_of, labels_of, name_of
 from shared.kube.client import Kube
 from tests.support import machines_cluster_api as capi
+from tests.support.crds import installed
 from tests.support.machines import SCALER, TAINT
 
 pytestmark = [pytest.mark.long, pytest.mark.exclusive]
@@ -25,7 +32,7 @@ SETTINGS = MachineSettings.model_validate(
 
 @pytest.fixture(scope="module")
 def _crds(kube):
-    with capi.installed(kube):
+    with installed(kube, capi.crds(MACHINE, CLUSTER, *capi.PROVIDER_KINDS)):
         yield
 
 
@@ -123,6 +130,7 @@ async def test_cluster_api_gets_copies_of_the_templates(
         },
         "infrastructureRef": {"apiGroup": capi.INFRASTRUCTURE, "kind": "DevMachine", "name": "one"},
     }
+    assert annotations_of(kube.get(MACHINE, "one", namespace)) == HOOK
     copy = kube.get(capi.DEV_MACHINE, "one", namespace)
     assert copy["spec"] == capi.BACKEND
     assert "ownerReferences" not in copy["metadata"]
@@ -182,3 +190,28 @@ def test_a_deployment_scales_through_cluster_api(cluster_api, lab, kube, namespa
         fleet.scale(0).until(lambda: not fleet.machines())
         assert not any(kube.find(kinds.NODE, name) for name in nodes)
         assert kube.list(MACHINE, namespace) == kube.list(capi.DEV_MACHINE, namespace) == []
+
+
+def test_a_deletion_in_cluster_api_waits_for_ringkeepers_own(
+    cluster_api, lab, kube, namespace, stack, fleet
+):
+    def hooked():
+        return HOOK.items() <= annotations_of(kube.get(MACHINE, machine.name, namespace)).items()
+
+    machine_class = {"metadata": {"name": "cloud"}, "spec": cluster_api}
+    kube.create(kinds.MACHINE_CLASS, machine_class, namespace)
+    stack.start("watcher", SCALER, env={"RINGKEEPER_ORPHAN_SECONDS": "1"})
+    with capi.stand_in(lab, namespace):
+        fleet.create(1, class_name="cloud").until(lambda: fleet.condition()["status"] == "True")
+        machine = fleet.first()
+        as_released = {"metadata": {"annotations": dict.fromkeys(HOOK)}}
+        kube.patch(MACHINE, machine.name, as_released, namespace)
+        fleet.until(hooked)
+
+        fleet.annotate(machine, {f"{HOLD_PREFIX}test": "yes"})
+        kube.delete(MACHINE, machine.name, namespace)
+        fleet.waits(machine, "Held")
+        assert hooked()
+        assert kube.find(kinds.NODE, machine.node_name)
+        fleet.annotate(machine, {f"{HOLD_PREFIX}test": None})
+        fleet.until(lambda: not kube.find(MACHINE, machine.name, namespace))

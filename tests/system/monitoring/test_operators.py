@@ -8,7 +8,8 @@ from services.monitoring.planning.scraping import PATHS
 from shared.api import kinds, monitoring
 from shared.api.merging import overlay
 from tests.support.cluster import Cluster, datacenter
-from tests.support.monitoring import installed, operator_crds
+from tests.support.crds import installed
+from tests.support.monitoring import operator_crds
 
 pytestmark = [pytest.mark.exclusive, pytest.mark.long]
 

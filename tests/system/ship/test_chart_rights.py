@@ -9,26 +9,18 @@ import pytest
 import yaml
 
 from services.lab import tools
-from services.lab.client import NAMESPACE, SERVICE_ACCOUNT, is_ready
+from services.lab.client import NAMESPACE, is_ready
 from services.watcher.bindings import BOUND_BY
 from shared.api import kinds
 from shared.api.monitoring import ROLE_BINDING
 from shared.api.services import SERVICES
+from tests.support.chart_rights import ACCESS, kubeconfig_of
 from tests.support.cluster import Cluster, datacenter
 from tests.support.labs import fresh_namespace
 from tests.support.ship_chart import CHECKOUT, kubectl, render
 from tests.support.ship_processes import ChartNats
 from tests.support.waiting import eventually
 
-ACCESS = (
-    "ServiceAccount",
-    "Role",
-    "RoleBinding",
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "ValidatingAdmissionPolicy",
-    "ValidatingAdmissionPolicyBinding",
-)
 COMPONENTS = ("reaper", "stargate", "medusa", "prometheus", "grafana")
 
 
@@ -41,14 +33,6 @@ def home(kube):
         }
         kube.patch(NAMESPACE, name, {"metadata": {"labels": labels}})
         yield name
-
-
-def kubeconfig_of(lab, namespace, account, directory):
-    path = f"/api/v1/namespaces/{namespace}/{SERVICE_ACCOUNT.plural}/{account}/token"
-    config = yaml.safe_load(lab.kubeconfig.read_text())
-    config["users"][0]["user"]["token"] = lab.kube.request("POST", path, {})["status"]["token"]
-    (directory / account).write_text(json.dumps(config))
-    return str(directory / account)
 
 
 @contextmanager

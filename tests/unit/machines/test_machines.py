@@ -6,7 +6,13 @@ import pytest
 
 from services.machine_scaler.planning import classes, lifecycle
 from services.machine_scaler.planning.conditions import Verdict
-from services.machine_scaler.planning.instances import DestroyInstance, EvictPods, Failure
+from services.machine_scaler.planning.instances import (
+    DestroyInstance,
+    EvictPods,
+    Failure,
+    Instance,
+    ProtectInstance,
+)
 from services.machine_scaler.planning.machine_state import NodeContents
 from shared.api import kinds, labels
 from shared.api import machines as api
@@ -131,6 +137,21 @@ def test_a_provider_that_does_not_answer_ends_no_creation_and_frees_no_class():
     (owner,) = world.all(kinds.MACHINE_CLASS)
     plan = classes.plan(classes.Snapshot(owner, (), (), "No answer.", world.store.now, GRACE))
     assert [type(step) for step in plan.steps] == [SetStatus]
+
+
+def test_a_deletion_at_the_provider_is_held_and_passed_on_to_the_machine():
+    world = World(3).settle()
+    (owner,), machines = world.all(kinds.MACHINE_CLASS), world.all(kinds.MACHINE)
+    deleted, released, sound = (each["metadata"]["name"] for each in machines)
+    instances = (
+        Instance(deleted, "a", deleting=True),
+        Instance(released, "b", unprotected=True),
+        Instance(sound, "c"),
+    )
+    plan = classes.plan(classes.Snapshot(owner, machines, instances, None, world.store.now, GRACE))
+    deletion, protection = plan.steps
+    assert (type(deletion), deletion.current) == (Delete, machines[0])
+    assert protection == ProtectInstance(released)
 
 
 def test_a_provider_that_does_not_answer_fails_no_machine():

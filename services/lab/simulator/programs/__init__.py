@@ -12,7 +12,10 @@ from functools import cache
 from typing import Protocol, cast
 
 from services.lab.simulator.kubelet.box import Box
-from shared.api.objects import Obj
+from shared.api.objects import Obj, annotations_of
+
+# On a pod whose real programs a test runs by itself, at the pod's address.
+NO_STAND_INS = "lab.ringkeeper.dev/no-stand-ins"
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +27,8 @@ class Program(Protocol):
 
 
 def program_for(container: Obj, pod: Obj) -> Program | None:
+    if NO_STAND_INS in annotations_of(pod):
+        return None
     return next((each for each in _programs() if each.claims(container, pod)), None)
 
 
