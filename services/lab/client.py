@@ -86,10 +86,11 @@ class Kube:
         namespace: str = "",
         *,
         subresource: str = "",
+        dry_run: bool = False,
     ) -> Json:
         """A dict is a merge patch; a list is a JSON patch."""
         style = "merge" if isinstance(patch, Mapping) else "json"
-        path = _path(kind, namespace, name, subresource)
+        path = _path(kind, namespace, name, subresource) + ("?dryRun=All" if dry_run else "")
         return self.request("PATCH", path, patch, f"application/{style}-patch+json")
 
     def delete(

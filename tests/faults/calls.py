@@ -11,7 +11,8 @@ from tests.support.proxy import Request
 # The parts of a name that are drawn at random or derived from the namespace.
 _MACHINE = re.compile(r"\bworkers-[-a-z0-9]+")
 _DRILL_RING = re.compile(r"(-drill)-[a-z0-9]{8}\b")
-_STORE_POD = re.compile(r"(-store)-[a-z0-9]{6,10}-[a-z0-9]{5}\b")
+_RANDOM = "[bcdfghjklmnpqrstvwxz24-9]"  # the characters of Kubernetes' generated names
+_DEPLOYMENT_POD = re.compile(rf"-{_RANDOM}{{6,10}}-{_RANDOM}{{5}}\b")
 # Outside the ring's journal, the kinds whose objects record how far their work has got.
 _JOURNALS = ("ringbackups", "machinesets", "machines")
 
@@ -26,7 +27,7 @@ class Call:
 
 def steady(text: str) -> str:
     text = _DRILL_RING.sub(r"\1-*", text)
-    return _STORE_POD.sub(r"\1-*", _MACHINE.sub("workers-*", text))
+    return _DEPLOYMENT_POD.sub("-*", _MACHINE.sub("workers-*", text))
 
 
 def to_pod(pod: str, action: str) -> Call:

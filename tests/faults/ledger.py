@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from tests.faults.oracles import Outcome, Violation
 from tests.faults.points import Point
 from tests.faults.suite import ROOT
 from tests.faults.touring import Result
+from tests.faults.workloads import Story
 
 TRIES = 3  # for a point whose call does not come, as timing may have it
 
@@ -38,15 +39,28 @@ class Ledger:
             if line.endswith("}")  # else it was cut short
         ]
 
-    def recording(self) -> dict[str, Outcome] | None:
-        path = self.directory / "recording.json"
-        found = json.loads(path.read_text()) if path.exists() else None
-        return found and {name: Outcome(**fields) for name, fields in found.items()}
+    def clean_runs(
+        self, stories: Sequence[Story], record: Callable[[list[Story]], dict[str, Outcome]]
+    ) -> dict[str, Outcome]:
+        """Each workload's outcome without faults, recorded now unless that was done before."""
 
-    def save_recording(self, clean: dict[str, Outcome]) -> None:
-        text = json.dumps({name: asdict(each) for name, each in clean.items()}, indent=1)
-        (draft := self._file.with_suffix(".draft")).write_text(text)
-        draft.rename(self.directory / "recording.json")
+        def recorded(new: list[str]) -> dict[str, dict]:
+            found = record([each for each in stories if each.workloads[0].name in new])
+            return {name: asdict(each) for name, each in found.items()}
+
+        known = self.kept("recording", [each.workloads[0].name for each in stories], recorded)
+        names = (each.name for story in stories for each in story.workloads)
+        return {name: Outcome(**known[name]) for name in names}
+
+    def kept(self, name: str, keys: Sequence[str], make: Callable[[list[str]], dict]) -> dict:
+        """A JSON object that every shard shares. `make` adds the keys that it lacks."""
+        path = self.directory / f"{name}.json"
+        known = json.loads(path.read_text()) if path.exists() else {}
+        if new := [each for each in keys if each not in known]:
+            known |= make(new)
+            (draft := self._file.with_suffix(".draft")).write_text(json.dumps(known, indent=1))
+            draft.rename(path)
+        return known
 
     def add(self, result: Result) -> None:
         with self._lock, self._file.open("a") as file:

@@ -103,7 +103,7 @@ def judge_state(found: Outcome, clean: Outcome, earlier: Outcome | None) -> list
     """What more time might still put right. `earlier` is the state that a rollback must restore."""
     comparisons = [("end state", found.objects | found.ring, clean.objects | clean.ring)]
     if clean.fresh is not None:
-        comparisons.append(("differential", _of_spec(found.objects), _of_spec(clean.fresh)))
+        comparisons.append(("differential", of_spec(found.objects), of_spec(clean.fresh)))
     if earlier:
         comparisons.append(("rollback", found.objects | found.ring, earlier.objects | earlier.ring))
     return [
@@ -126,7 +126,7 @@ def judge_history(found: Outcome, clean: Outcome, *, rewound: bool) -> list[Viol
     return violations
 
 
-def _of_spec(objects: Picture) -> Picture:
+def of_spec(objects: Picture) -> Picture:
     """Without what requests other than the spec have left behind."""
     return {
         path: value

@@ -29,6 +29,7 @@ _SKIPPED = {
     WRITTEN_GENERATION,
     machines.INVENTORY,
     "controller-revision-hash",
+    "deployment.kubernetes.io/revision",
     "pod-template-hash",
     "catalog.json",  # a copy of the last listing, whenever that was
     "history",
@@ -42,6 +43,7 @@ _SKIPPED = {
     "taskResults",
     "unlockGeneration",
 }
+_NOT_AS_WRITTEN = ("apiVersion", "kind", "metadata", "status", "data")
 
 
 def of_objects(site: Site) -> Picture:
@@ -106,7 +108,7 @@ def _essence(kind: str, obj: Obj) -> Obj:
         "owners": [each["uid"] for each in metadata.get("ownerReferences", ())],
         "finalizers": metadata.get("finalizers", []),
         "deleting": is_deleting(obj),
-        "spec": obj.get("spec"),
+        **{field: value for field, value in obj.items() if field not in _NOT_AS_WRITTEN},
         "data": sorted(data) if kind == kinds.SECRET.name else data,
     }
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -53,14 +53,14 @@ def enumerate_points(clean: Mapping[str, Outcome]) -> list[Point]:
     ]
 
 
-def deal(points: Iterable[Point]) -> list[Tour]:
+def deal(points: Iterable[Point], stories: Sequence[Story] = STORIES) -> list[Tour]:
     """As few tours as hold them all, the longest first."""
     by_workload = defaultdict(list)
     for point in points:
         by_workload[point.workload].append(point)
     tours = [
         Tour(story, {each.workload: each for each in hand if each})
-        for story in STORIES
+        for story in stories
         for hand in zip_longest(*(by_workload[each.name] for each in story.workloads))
     ]
     return sorted(tours, key=lambda tour: -len(tour.points))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from services.lab.lab import Lab
 from services.lab.processes import MARK
+from shared.api.kinds import Kind
 from tests.faults import touring
 from tests.faults.faults import FAULTS
 from tests.faults.oracles import Outcome, judge_history, judge_state
@@ -18,7 +19,7 @@ from tests.faults.points import Point, Tour, deal
 from tests.faults.site import Ground
 from tests.faults.touring import Result
 from tests.faults.waves import Wave
-from tests.faults.witness import Witness
+from tests.faults.witness import WATCHED, Witness
 from tests.faults.workloads import STORIES, Story
 from tests.faults.zygote import Zygote
 
@@ -27,10 +28,13 @@ WAVE_WIDTH = 24
 
 
 @contextmanager
-def ground_in(lab: Lab, directory: Path, tree: Path = ROOT) -> Iterator[Ground]:
+def ground_in(
+    lab: Lab, directory: Path, tree: Path = ROOT, watched: Sequence[Kind] = WATCHED
+) -> Iterator[Ground]:
     """`tree` holds the source of the Ringkeeper to test."""
     # Marked as the lab's, so that `lab down` ends the services even if the harness is killed.
-    with Witness(lab) as witness, Zygote(tree, {MARK: f"{lab.state.id}/test/"}) as zygote:
+    mark = {MARK: f"{lab.state.id}/test/"}
+    with Witness(lab, watched) as witness, Zygote(tree, mark) as zygote:
         yield Ground(lab, witness, zygote, directory)
 
 
@@ -86,11 +90,11 @@ class Suite:
                 waves += [tours[i : i + WAVE_WIDTH] for i in range(0, len(tours), WAVE_WIDTH)]
             else:
                 shared += tours
-        _each(travel, sorted(shared, key=lambda tour: -len(tour.points)), self.jobs)
+        for_each(travel, sorted(shared, key=lambda tour: -len(tour.points)), self.jobs)
         for tours in waves:
             fault = FAULTS[next(iter(tours[0].points.values())).fault]
             wave = Wave(len(tours), [partial(each, self.ground.lab) for each in fault.lab_actions])
-            _each(partial(travel, wave=wave), tours, len(tours))
+            for_each(partial(travel, wave=wave), tours, len(tours))
 
 
 def _company(point: Point) -> tuple[str, bool]:
@@ -99,7 +103,7 @@ def _company(point: Point) -> tuple[str, bool]:
     return fault.name if fault.lab_actions else "", fault.elections
 
 
-def _each(work, items, jobs: int) -> None:
+def for_each(work, items, jobs: int) -> None:
     pool = ThreadPoolExecutor(jobs)
     try:
         list(pool.map(work, items))

@@ -48,11 +48,11 @@ def record(ground: Ground, story: Story, patience: float) -> tuple[dict[str, Out
         for workload in story.workloads:
             observation = _begin(site, workload, None)
             # Until then it shows the last workload's end, which would be recorded as this one's.
-            eventually(partial(_witness_has_the_specs, site))
+            eventually(partial(witness_has_the_specs, site))
             try:
                 _settle(site, workload.is_done, None, patience, quiet=RECORDING_QUIET)
             except Unsettled as failure:
-                failure.add_note(f"in {workload.name}, with no fault; see {_keep_evidence(site)}")
+                failure.add_note(f"in {workload.name}, with no fault; see {keep_evidence(site)}")
                 raise
             outcomes[workload.name] = outcome = observation.outcome()
             outcome.calls = {name: asdict(call) for name, call in site.gate.recording.items()}
@@ -102,7 +102,7 @@ def travel(
             if point or violations:
                 point = point or Point(workload.name, NO_FAULT, site.namespace)
                 struck, seconds = bool(fault and fault.struck), time.monotonic() - started
-                evidence = _keep_evidence(site) if violations else ""
+                evidence = keep_evidence(site) if violations else ""
                 report(Result(point, struck, round(seconds, 1), violations, evidence))
             if violations:
                 return
@@ -155,7 +155,7 @@ def _begin(site: Site, workload: Workload, fault: Fault | None) -> Observation:
     return observation
 
 
-def _witness_has_the_specs(site: Site) -> bool:
+def witness_has_the_specs(site: Site) -> bool:
     def specs(objects):
         return {(uid_of(each), generation_of(each)) for each in objects}
 
@@ -202,7 +202,7 @@ def _why_unsettled(site: Site, is_done, quiet: float) -> list[Violation]:
     return [] if site.is_ready() else [Violation("end state", "a service is not ready")]
 
 
-def _keep_evidence(site: Site) -> str:
+def keep_evidence(site: Site) -> str:
     objects = {
         f"{kind} {name_of(obj)}": obj
         for (kind, _), obj in site.history.objects.copy().items()

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -71,8 +72,8 @@ def _stamp(obj: Obj) -> tuple[str | None, int]:
 
 
 class Witness:
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+    def __init__(self, lab: Lab, watched: Sequence[Kind] = WATCHED) -> None:
+        self._lab, self.kinds = lab, watched
         self.histories: defaultdict[str, History] = defaultdict(History)
         self.inventories: dict[str, str] = {}  # the namespace that each label's Nodes count for
         self._loop = uvloop.new_event_loop()
@@ -101,7 +102,7 @@ class Witness:
                 partial(self._tell, History.changed, kind),
                 partial(self._tell, History.gone, kind),
             )
-            for kind in WATCHED
+            for kind in self.kinds
         ]
         self._watching = asyncio.gather(*(each.run() for each in mirrors))
         return mirrors

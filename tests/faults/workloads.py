@@ -133,12 +133,12 @@ class Story:
     is_sampled: bool = True  # by `make test-long`, which has no time for more
 
 
-def _request(kind, name, **spec):
+def request(kind, name, **spec):
     obj = {"metadata": {"name": name}, "spec": {"cluster": "demo", **spec}}
     return lambda site: site.kube.create(kind, obj, site.namespace)
 
 
-def _edit(*datacenters, **changes):
+def edit(*datacenters, **changes):
     return lambda site: site.cluster.edit(*datacenters, **changes)
 
 
@@ -150,8 +150,8 @@ def _delete(site: Site) -> None:
     site.kube.delete(kinds.K8SSANDRA, "demo", site.namespace)
 
 
-def _concurrent_reads(value):
-    return _edit(config={"cassandraYaml": {"concurrent_reads": value}})
+def concurrent_reads(value):
+    return edit(config={"cassandraYaml": {"concurrent_reads": value}})
 
 
 def _apply_again(site: Site) -> None:
@@ -177,7 +177,7 @@ def _make_a_mistake(site: Site) -> None:
 
 
 def _go_back(site: Site) -> None:
-    _request(kinds.RING_RESTORE, "back", pointInTime=site.moment)(site)
+    request(kinds.RING_RESTORE, "back", pointInTime=site.moment)(site)
 
 
 def _bring_a_turn(site: Site) -> None:
@@ -217,7 +217,7 @@ RING = ("cassandra", "aggregator")
 _ALL_GO = {"is_done": is_gone, "most_down": ANY_NUMBER, "has_fresh_twin": False}
 _SHARED = {"most_down": 0, "has_fresh_twin": False}
 _BOTH_IDLE = sites_are_idle(sites.WEST, sites.EAST)
-_SETUP = {"is_setup": True, "has_fresh_twin": False}
+SETUP = {"is_setup": True, "has_fresh_twin": False}
 
 STORIES = (
     Story(
@@ -265,7 +265,7 @@ STORIES = (
         "sites",
         RING,
         (
-            Workload("first-site", sites.form_ring, most_down=ANY_NUMBER, **_SETUP),
+            Workload("first-site", sites.form_ring, most_down=ANY_NUMBER, **SETUP),
             Workload("share", sites.share, sites_are_idle(sites.WEST), **_SHARED),
             Workload("second-site", sites.join, _BOTH_IDLE, **_SHARED),
             Workload("take-turns", sites.grow_both, _BOTH_IDLE, **_SHARED),
@@ -281,24 +281,24 @@ STORIES = (
             Workload("recreate", _create(), most_down=ANY_NUMBER),
             Workload(
                 "add-datacenter",
-                _edit(datacenter(), SECOND),
+                edit(datacenter(), SECOND),
                 prepare=lambda site: site.cluster.keyspace(dc1=3),
             ),
             Workload(
                 "remove-datacenter",
-                _edit(datacenter()),
+                edit(datacenter()),
                 prepare=lambda site: site.cluster.keyspace(verb="ALTER", dc1=3),
             ),
-            Workload("grow", _edit(datacenter(size=4))),
-            Workload("shrink", _edit(datacenter(size=3))),
+            Workload("grow", edit(datacenter(size=4))),
+            Workload("shrink", edit(datacenter(size=3))),
             Workload(
                 "replace",
-                _request(kinds.RING_TASK, "replace", type="replace", pod="demo-dc1-rack1-1"),
+                request(kinds.RING_TASK, "replace", type="replace", pod="demo-dc1-rack1-1"),
                 has_succeeded(kinds.RING_TASK),
             ),
-            Workload("roll", _concurrent_reads(48)),
-            Workload("bad-spec", _concurrent_reads(1), is_stalled, has_fresh_twin=False),
-            Workload("roll-back", _concurrent_reads(48), undoes_last=True),
+            Workload("roll", concurrent_reads(48)),
+            Workload("bad-spec", concurrent_reads(1), is_stalled, has_fresh_twin=False),
+            Workload("roll-back", concurrent_reads(48), undoes_last=True),
             Workload("delete-retaining", _delete, **_ALL_GO),
             Workload("apply-again", _apply_again, most_down=ANY_NUMBER),
         ),
@@ -315,14 +315,14 @@ STORIES = (
             ),
             Workload(
                 "backup",
-                _request(kinds.RING_BACKUP, "monday"),
+                request(kinds.RING_BACKUP, "monday"),
                 is_backed_up,
                 prepare=_fill,
                 most_down=0,
             ),
             Workload(
                 "restore",
-                _request(kinds.RING_RESTORE, "back", backup="monday"),
+                request(kinds.RING_RESTORE, "back", backup="monday"),
                 has_succeeded(kinds.RING_RESTORE),
                 prepare=lambda site: medusa.write(site.cluster, "shop", range(5, 8)),
                 most_down=ANY_NUMBER,
@@ -330,7 +330,7 @@ STORIES = (
             ),
             Workload(
                 "restore-table",
-                _request(kinds.RING_RESTORE, "items", backup="monday", tables=[ITEMS]),
+                request(kinds.RING_RESTORE, "items", backup="monday", tables=[ITEMS]),
                 has_succeeded(kinds.RING_RESTORE),
                 prepare=_spoil,
                 most_down=0,
@@ -347,7 +347,7 @@ STORIES = (
                 lambda site: site.cluster.create(datacenter(size=2), spec=ARCHIVING),
                 has_windows(1),
                 most_down=ANY_NUMBER,
-                **_SETUP,
+                **SETUP,
             ),
             Workload(
                 "restore-at",
@@ -372,14 +372,14 @@ STORIES = (
                 ),
                 lambda site: is_idle(site) and bool(_drills(site).served),
                 most_down=ANY_NUMBER,
-                **_SETUP,
+                **SETUP,
             ),
             Workload(
                 "its backup",
-                _request(kinds.RING_BACKUP, "monday"),
+                request(kinds.RING_BACKUP, "monday"),
                 is_backed_up,
                 prepare=_fill,
-                **_SETUP,
+                **SETUP,
             ),
             Workload(
                 "drill",
@@ -391,10 +391,10 @@ STORIES = (
                 has_fresh_twin=False,
                 rows=range(8),
             ),
-            Workload("a third member", _edit(datacenter(size=3)), **_SETUP),
+            Workload("a third member", edit(datacenter(size=3)), **SETUP),
             Workload(
                 "restore-resized",
-                _request(kinds.RING_RESTORE, "back", backup="monday"),
+                request(kinds.RING_RESTORE, "back", backup="monday"),
                 has_succeeded(kinds.RING_RESTORE),
                 prepare=_spoil,
                 most_down=0,

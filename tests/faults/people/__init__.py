@@ -1,0 +1,1 @@
+"""Faults that people and platforms cause: deleted and edited objects, admission, lost members."""

@@ -1,0 +1,91 @@
+"""Doing what a complaint tells a person to do, with no more knowledge than its words give."""
+
+from typing import TYPE_CHECKING
+
+from shared.api import claims, kinds
+from shared.api.objects import name_of
+from tests.faults.people.complaints import Complaint
+from tests.support.claims import save_volumes
+
+if TYPE_CHECKING:
+    from tests.faults.people.attempt import Attempt
+
+# The manual's advice for each of these is to restore or correct what the message names.
+_CORRECTABLE = {
+    "CertificatesUnusable",
+    "ClaimMissing",
+    "CredentialsUnusable",
+    "NodeUnreachable",
+    "Overridden",
+    "PodFailing",
+    "PodRefused",
+    "PodUnschedulable",
+    "Rejected",
+    "RingRecordMissing",
+    "RingRecordUnreadable",
+    "SecretUnusable",
+    "StorageUnusable",
+    "SuperuserRefused",
+    "Unschedulable",
+    "WaitingForSecret",
+    "NetworkPolicyMissing",
+}
+
+
+def follow(attempt: "Attempt", complaint: Complaint) -> bool:
+    """False if it gives nothing to do, as when it only asks for patience."""
+    if complaint.reason in _CORRECTABLE:
+        return _correct(attempt, complaint)
+    return complaint.reason in _REMEDIES and _REMEDIES[complaint.reason](attempt, complaint)
+
+
+def _correct(attempt: "Attempt", complaint: Complaint) -> bool:
+    named = [each for each in attempt.undo if complaint.names(each)]
+    for each in named:
+        attempt.undo.pop(each)()
+    return bool(named)
+
+
+def _named(attempt: "Attempt", complaint: Complaint, kind: kinds.Kind) -> list[dict]:
+    return [each for each in attempt.site.history.all(kind) if complaint.names(name_of(each))]
+
+
+def _save_claim(attempt: "Attempt", complaint: Complaint) -> bool:
+    if "kubectl patch pv" in complaint.message:
+        save_volumes(attempt.site.kube, complaint.message)
+        return True
+    lost = {name_of(each) for each in _named(attempt, complaint, kinds.CLAIM)}
+    for pod in attempt.site.history.all(kinds.POD):
+        if lost.intersection(claims.mounted_by(pod["spec"])):
+            attempt.excuse(name := name_of(pod), down=1)
+            if name in attempt.cluster.record().local_members:
+                attempt.cluster.start_task("restart", pod=name)
+            else:
+                attempt.cluster.delete_pod(name)
+    attempt.expected, attempt.is_spent = None, True  # its volume keeps the policy Retain
+    return bool(lost)
+
+
+def _replace_member(attempt: "Attempt", complaint: Complaint) -> bool:
+    named = [each for each in attempt.cluster.record().local_members if complaint.names(each)]
+    for pod in named[:1]:
+        attempt.excuse(pod)
+        attempt.cluster.start_task("replace", pod=pod)
+    return bool(named)
+
+
+def _free_name(attempt: "Attempt", complaint: Complaint) -> bool:
+    site = attempt.site
+    for kind in site.ground.witness.kinds:
+        if f"{kind.name} " in complaint.message:
+            for each in _named(attempt, complaint, kind):
+                site.kube.delete(kind, name_of(each), site.namespace)
+                return True
+    return False
+
+
+_REMEDIES = {
+    claims.TERMINATING: _save_claim,
+    "MemberLost": _replace_member,
+    "NameTaken": _free_name,
+}

@@ -1,0 +1,155 @@
+"""Points at work: deeds at each step of an operation, and admission at each of its writes."""
+
+import shutil
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+
+from shared.api import kinds, names
+from shared.api.objects import is_deleting, name_of
+from shared.workloads.pods import is_ready
+from tests.faults.command import Report
+from tests.faults.faults.base import Fault, wait_for
+from tests.faults.gate import ApiSide
+from tests.faults.oracles import Outcome, Violation
+from tests.faults.people import deeds
+from tests.faults.people.admission import Admission, Mutation, Refusal
+from tests.faults.people.at_rest import OF_MEMBERS, change_fields
+from tests.faults.people.attempt import Attempt
+from tests.faults.people.objects import fields_set_in, subjects_of
+from tests.faults.points import Point, Tour, deal
+from tests.faults.site import Ground, new_site
+from tests.faults.suite import for_each
+from tests.faults.touring import NO_FAULT, Result, keep_evidence
+from tests.faults.workloads import Story
+
+_ADMISSION = {"refuse": Refusal, "mutate": Mutation}
+_OF_MEMBERS = {"delete-pod": deeds.delete, **OF_MEMBERS}
+# What can be made again from the spec. Losing anything else is tried at rest.
+_DERIVED = ("Service", "PodDisruptionBudget", "NetworkPolicy", "Deployment", "Ingress")
+_MEMBERS = ("demo-dc1-a-0", "demo-dc1-b-0", "demo-dc1-c-0")
+
+
+def _delete_derived(attempt: Attempt, subject) -> None:
+    if subject.kind.name in _DERIVED or subject.name == names.seeds_name("demo"):
+        deeds.delete(attempt, subject)
+
+
+def _change_derived(attempt: Attempt, subject) -> None:
+    if subject.kind.name in (*_DERIVED, kinds.STATEFUL_SET.name):
+        paths = fields_set_in(attempt.site, subject)
+        # A pod that is made from an edited template, or scaled away, is the person's doing.
+        left = ("/spec/replicas", "/spec/template")
+        change_fields(attempt, subject, [each for each in paths if not each.startswith(left)])
+
+
+_OF_ALL = {
+    "delete": _delete_derived,
+    "bare": deeds.make_bare,
+    "strip-labels": deeds.strip_labels,
+    "change-all": _change_derived,
+}
+
+
+def points_of(story: Story, clean: Mapping[str, Outcome]) -> Iterator[Point]:
+    for index, workload in enumerate(story.workloads):
+        calls = {} if workload.is_setup else clean[workload.name].calls
+        has_members = story.name == "racks" and index > 0
+        for at, call in calls.items():
+            if call["port"] == "api":
+                yield from (Point(workload.name, each, at) for each in _ADMISSION)
+            if call["is_step"]:
+                yield from (Point(workload.name, each, at) for each in _OF_ALL)
+            if call["is_step"] and has_members:
+                for deed in _OF_MEMBERS:
+                    yield from (Point(workload.name, deed, f"{at}; {pod}") for pod in _MEMBERS)
+
+
+class Deed(Fault):
+    """Done while the answer to the step's call is held back."""
+
+    def __init__(self, attempt: Attempt, point: Point) -> None:
+        at, _, self._pod = point.at.partition("; ")
+        super().__init__(attempt.site, at)
+        self._attempt, self._deed = attempt, point.fault
+
+    def strike(self) -> None:
+        subjects = subjects_of(self.site)
+        if not self._pod:
+            for each in subjects.values():
+                if each.kind != kinds.NODE and not is_deleting(each.obj):
+                    _OF_ALL[self._deed](self._attempt, each)
+        elif (pod := subjects.get(f"Pod {self._pod}")) and is_ready(pod.obj):
+            _OF_MEMBERS[self._deed](self._attempt, pod)
+            # Until Kubernetes has noticed, not even a budget can know.
+            wait_for(lambda: not self._still_serves(pod), 10)
+            time.sleep(0.5)
+
+    def _still_serves(self, pod) -> bool:
+        found = self.site.history.get(kinds.POD, name_of(pod.obj))
+        return (
+            bool(found)
+            and found["metadata"]["uid"] == pod.obj["metadata"]["uid"]
+            and is_ready(found)
+        )
+
+
+class _Admitting(ApiSide):
+    admission: Admission | None = None
+
+    def before(self, request):
+        return super().before(request) or (self.admission and self.admission.admit(request))
+
+
+def run(
+    ground: Ground,
+    stories: Sequence[Story],
+    clean: Mapping[str, Outcome],
+    points: Sequence[Point],
+    jobs: int,
+    patience: float,
+    report: Report,
+) -> None:
+    by_deed = groupby(sorted(points, key=lambda each: each.fault), lambda each: each.fault)
+    tours = [tour for _, group in by_deed for tour in deal(group, stories)]
+    tours.sort(key=lambda tour: -len(tour.points))
+    for_each(partial(_travel, ground, clean, patience, report), tours, jobs)
+
+
+def _travel(ground: Ground, clean, patience: float, report: Report, tour: Tour) -> None:
+    """A violation ends the tour, and its later points stay to be run."""
+    last = max(i for i, each in enumerate(tour.story.workloads) if each.name in tour.points)
+    with new_site(ground, tour.story.controllers) as site:
+        site.proxy.gate = api = _Admitting(site.gate)
+        has_diverged = False
+        try:
+            for workload in tour.story.workloads[: last + 1]:
+                site.gate.open(None)
+                workload.prepare(site)
+                started, point = time.monotonic(), tour.points.get(workload.name)
+                attempt = Attempt(site, workload, patience, clean[workload.name])
+                if has_diverged:
+                    attempt.expected = None
+                fault = point and _ADMISSION.get(point.fault, Deed)(attempt, point)
+                api.admission = fault if isinstance(fault, Admission) else None
+                site.gate.open(fault)
+                violations = attempt.verdict(partial(_work, fault))
+                violations += [Violation("harness", each) for each in fault.errors] if fault else []
+                has_diverged = attempt.expected is None
+                if point or violations:
+                    point = point or Point(workload.name, NO_FAULT, site.namespace)
+                    struck, seconds = bool(fault and fault.struck), time.monotonic() - started
+                    evidence = keep_evidence(site) if violations else ""
+                    report(Result(point, struck, round(seconds, 1), violations, evidence))
+                if violations:
+                    return
+        finally:
+            site.simulator.undo()
+    shutil.rmtree(site.directory)
+
+
+def _work(fault: Fault | None, attempt: Attempt) -> None:
+    attempt.act()
+    attempt.settle(compare=False, is_busy=lambda: bool(fault and fault.busy))
+    attempt.revert()

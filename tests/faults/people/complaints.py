@@ -1,0 +1,39 @@
+"""What the status of a namespace's resources says is wrong."""
+
+import re
+from typing import NamedTuple
+
+from shared.api import kinds
+from shared.api.objects import generation_of
+from tests.faults.site import Site
+
+
+class Complaint(NamedTuple):
+    reason: str
+    message: str
+    is_warning: bool = False  # it leaves the cluster Ready
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}"
+
+    def names(self, name: str) -> bool:
+        return bool(re.search(rf"(?<![-\w]){re.escape(name)}(?![-\w])", self.message))
+
+
+def complaints_of(site: Site) -> list[Complaint]:
+    found = []
+    for kind in (kinds.K8SSANDRA, kinds.MACHINE_DEPLOYMENT):
+        for obj in site.history.all(kind):
+            status = obj.get("status") or {}
+            if status.get("observedGeneration") != generation_of(obj):
+                continue
+            conditions = (
+                each
+                for each in status.get("conditions", ())
+                if each["type"] in ("Stalled", "Degraded") and each["status"] == "True"
+            )
+            parts = (each for each in status.get("components", {}).values() if not each["ready"])
+            found += [Complaint(each["reason"], each["message"]) for each in (*conditions, *parts)]
+            warnings = status.get("warnings", ())
+            found += [Complaint(each["reason"], each["message"], True) for each in warnings]
+    return list(dict.fromkeys(found))

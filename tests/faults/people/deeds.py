@@ -1,0 +1,168 @@
+"""What a person can do to one object, and how they would take it back."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from services.lab.client import ApiError
+from shared.api import kinds
+from shared.api.merging import replacing
+from shared.api.objects import name_of, uid_of
+from tests.faults.people.attempt import Attempt
+from tests.faults.people.objects import Subject
+from tests.faults.people.stories import add_node, is_private
+from tests.faults.workloads import ANY_NUMBER, is_gone
+from tests.support.waiting import eventually
+
+_MARKS = ("annotations", "ownerReferences", "finalizers")
+_WORKLOADS = (kinds.STATEFUL_SET, kinds.DEPLOYMENT)
+
+
+def delete(attempt: Attempt, subject: Subject) -> None:
+    site = attempt.site
+    _excuse_dependents(attempt, subject, is_deleted=True)
+    if subject.kind == kinds.NODE:
+        site.ground.lab.kill_node(subject.name)
+        if is_private(site, subject.obj):
+            add_node(site, f"{subject.name}-next")
+        attempt.expected, attempt.is_spent = None, True
+        return
+    site.kube.delete(subject.kind, subject.name, subject.namespace)
+    if subject.kind == kinds.K8SSANDRA:
+        eventually(lambda: not site.history.all(kinds.STATEFUL_SET) or is_gone(site))
+        eventually(lambda: not site.kube.find(subject.kind, subject.name, subject.namespace))
+        _create_again(attempt, subject)
+    elif subject.kind == kinds.MACHINE_DEPLOYMENT:
+        eventually(lambda: not site.kube.find(subject.kind, subject.name, subject.namespace))
+        _create_again(attempt, subject)
+    elif subject.kind == kinds.VOLUME:
+        attempt.is_spent = True  # it stays Terminating for as long as its claim lives
+    elif subject.kind not in (kinds.POD, kinds.CLAIM):
+        attempt.undo[subject.name] = partial(_create_again, attempt, subject)
+
+
+def make_bare(attempt: Attempt, subject: Subject) -> None:
+    """As `kubectl replace` does with a manifest that lacks what controllers have added."""
+    _unset(attempt, subject, _MARKS)
+
+
+def strip_labels(attempt: Attempt, subject: Subject) -> None:
+    _unset(attempt, subject, ("labels",))
+
+
+def change(attempt: Attempt, subject: Subject, edits: Sequence[dict]) -> None:
+    """Make as many of these edits as Kubernetes accepts together."""
+    _excuse_dependents(attempt, subject, is_deleted=False)
+    if any(each["path"] == "/spec/replicas" for each in edits):
+        _excuse_dependents(attempt, subject, is_deleted=True)
+    _patch_each(attempt, subject, edits)
+    sections = {each["path"].split("/")[1] for each in edits}
+    attempt.undo[subject.name] = partial(_put_back, attempt, subject, sections)
+
+
+def stop_member(attempt: Attempt, pod: Subject) -> None:
+    attempt.excuse(pod.name, down=_down_with(attempt, pod.name))
+    attempt.site.simulator.crash(pod.name, keep_down=True)
+    attempt.undo[pod.name] = partial(attempt.site.simulator.clear, pod.name)
+
+
+def wipe_member(attempt: Attempt, pod: Subject) -> None:
+    attempt.excuse(pod.name, down=_down_with(attempt, pod.name))
+    attempt.site.simulator.wipe(pod.name)
+
+
+def cut_off_node(attempt: Attempt, pod: Subject) -> None:
+    node, simulator = pod.obj["spec"]["nodeName"], attempt.site.simulator
+    attempt.excuse(pod.name, down=_down_with(attempt, pod.name))
+    simulator.set_node_ready(node, False)
+    attempt.undo[node] = partial(simulator.set_node_ready, node, True)
+
+
+def delete_node(attempt: Attempt, pod: Subject) -> None:
+    node = attempt.site.history.get(kinds.NODE, pod.obj["spec"]["nodeName"])
+    delete(attempt, Subject(kinds.NODE, node, pod.title))
+
+
+def _down_with(attempt: Attempt, *pods: str) -> int:
+    """How many members are down once these are, counting those that are already on their way."""
+    going = {
+        name_of(each)
+        for each in attempt.site.kube.list(kinds.POD, attempt.site.namespace)
+        if "deletionTimestamp" in each["metadata"]
+    }
+    members = attempt.site.simulator.members()
+    return sum(not each.up or each.pod in going or each.pod in pods for each in members)
+
+
+def _excuse_dependents(attempt: Attempt, subject: Subject, *, is_deleted: bool) -> None:
+    """The pods that Kubernetes ends because of the deed, or that must read a changed Secret."""
+    kind, pods = subject.kind, attempt.site.history.all(kinds.POD)
+    if kind == kinds.DEPLOYMENT:
+        attempt.excuse(f"{subject.name}-*")
+    elif kind == kinds.SECRET:
+        readers = (each for each in pods if subject.name in str(each["spec"]))
+        attempt.excuse(*(name_of(each) for each in readers if not _is_member(each)))
+    elif is_deleted and kind == kinds.K8SSANDRA:
+        attempt.excuse("*", down=ANY_NUMBER)
+    elif is_deleted:
+        gone = [
+            name_of(each)
+            for each in pods
+            if (kind == kinds.POD and uid_of(each) == uid_of(subject.obj))
+            or (kind == kinds.NODE and each["spec"].get("nodeName") == subject.name)
+            or (kind in _WORKLOADS and name_of(each).startswith(f"{subject.name}-"))
+        ]
+        attempt.excuse(*gone, down=_down_with(attempt, *gone))
+
+
+def _is_member(pod: dict) -> bool:
+    return any(each["name"] == "cassandra" for each in pod["spec"]["containers"])
+
+
+def _unset(attempt: Attempt, subject: Subject, fields: Sequence[str]) -> None:
+    if subject.kind == kinds.POD and not _is_member(subject.obj):
+        attempt.excuse(subject.name)  # its ReplicaSet makes another
+    _excuse_dependents(attempt, subject, is_deleted=False)
+    _patch(attempt, subject, {"metadata": dict.fromkeys(fields)})
+    before = {each: subject.obj["metadata"].get(each) for each in fields}
+    # Kubernetes puts its own finalizers and owners back, and refuses a second controller.
+    marks = {k: v for k, v in before.items() if v and k in ("labels", "annotations")}
+    attempt.undo[subject.name] = partial(_patch, attempt, subject, {"metadata": marks})
+
+
+def _patch(attempt: Attempt, subject: Subject, patch: dict | list) -> None:
+    try:
+        attempt.site.kube.patch(subject.kind, subject.name, patch, subject.namespace)
+    except ApiError as error:
+        if error.status != 404:  # an operation may have removed it meanwhile
+            raise
+
+
+def _patch_each(attempt: Attempt, subject: Subject, edits: Sequence[dict]) -> None:
+    try:
+        _patch(attempt, subject, list(edits))
+    except ApiError as error:
+        if error.status not in (400, 403, 422):
+            raise
+        if half := len(edits) // 2:
+            _patch_each(attempt, subject, edits[:half])
+            _patch_each(attempt, subject, edits[half:])
+
+
+def _put_back(attempt: Attempt, subject: Subject, sections: set[str]) -> None:
+    def written(obj: dict) -> dict:
+        metadata = {k: v for k, v in obj["metadata"].items() if k in ("labels", *_MARKS)}
+        return {k: v for k, v in (obj | {"metadata": metadata}).items() if k in sections}
+
+    if current := attempt.site.kube.find(subject.kind, subject.name, subject.namespace):
+        _patch(attempt, subject, replacing(written(current), written(subject.obj)))
+
+
+def _create_again(attempt: Attempt, subject: Subject) -> None:
+    """From a saved copy, without owners, as the manual says. Ringkeeper may have been quicker."""
+    kept = ("name", "labels", "annotations")
+    metadata = {k: v for k, v in subject.obj["metadata"].items() if k in kept}
+    body = {k: v for k, v in subject.obj.items() if k != "status"} | {"metadata": metadata}
+    if not attempt.site.kube.find(subject.kind, subject.name, subject.namespace):
+        with suppress(ApiError):
+            attempt.site.kube.create(subject.kind, body, subject.namespace)
