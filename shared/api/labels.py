@@ -13,6 +13,9 @@ OWNER_GENERATION = "ringkeeper.dev/owner-generation"
 
 # On a K8ssandra. While it is there, the garbage collector leaves the cluster's workloads alone.
 RING_FINALIZER = "ringkeeper.dev/cassandra"
+# On a K8ssandra, with which it travels into backups, so that a restored resource which arrives
+# before its record forms no new ring. It holds the resource's name, so a copy is a new cluster.
+HAS_RING = "ringkeeper.dev/has-ring"
 
 # On a task, a backup or a restore: the ID of its entry. See shared.api.requests.
 RECEIPT = "ringkeeper.dev/receipt"

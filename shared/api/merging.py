@@ -6,7 +6,7 @@ from typing import Any
 
 from shared.api.kinds import Kind
 from shared.api.labels import OWNER_UID
-from shared.api.objects import Obj, annotations_of, is_deleting, labels_of, uid_of
+from shared.api.objects import Obj, annotations_of, controller_of, is_deleting, labels_of, uid_of
 from shared.api.steps import Create, Ownership, Patch
 
 # Which label and annotation keys came from the spec, so that one taken out of it goes while
@@ -94,7 +94,7 @@ def converge(
     if is_deleting(current):
         return ()
     changes = changes_towards(current, wanted)
-    if changes or not is_ours(current, owner):
+    if changes or not is_marked(current, owner, ownership):
         return (Patch(kind, current, changes, ownership),)
     return ()
 
@@ -114,6 +114,11 @@ def changes_towards(current: Obj, wanted: Obj) -> dict[str, Any]:
 
 def is_ours(obj: Obj, owner: Obj) -> bool:
     return annotations_of(obj).get(OWNER_UID) == uid_of(owner)
+
+
+def is_marked(obj: Obj, owner: Obj, ownership: Ownership = Ownership.OWNED) -> bool:
+    """Whether it has the stamp and, if it is to go with its owner, a reference to one."""
+    return is_ours(obj, owner) and (ownership is not Ownership.OWNED or bool(controller_of(obj)))
 
 
 def _missing(current: Obj, wanted: Obj) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The steps after which one child is as wanted. A child that is already so gets none."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from decimal import Decimal
@@ -16,6 +17,10 @@ from shared.workloads.intent import same_intent
 # The fields that we last set, without their values. One that we no longer want is removed, while
 # those that the API server or another tool added stay.
 FIELDS = "ringkeeper.dev/fields"
+
+# On a Deployment: a digest of its pod template as the API server stored our last write of it.
+# What a webhook changed in that write is in it, and a later edit is not.
+STORED_TEMPLATE = "ringkeeper.dev/stored-template"
 
 _HEAD = ("apiVersion", "kind", "metadata")
 
@@ -37,6 +42,10 @@ def steps_for(
     changes = _OWN_RULES.get(wanted.kind, _any_kind)(current, obj, body)
     marking = converge(wanted.kind, {"metadata": obj["metadata"]}, current, owner, ownership)
     marks = marking[0].changes if marking and isinstance(marking[0], Patch) else {}
+    if annotations := changes.get("metadata", {}).get("annotations"):
+        metadata = marks.get("metadata", {})
+        annotations = {**metadata.get("annotations", {}), **annotations}
+        marks = {"metadata": {**metadata, "annotations": annotations}}
     return (
         (Patch(wanted.kind, current, {**changes, **marks}, ownership),)
         if changes or marking
@@ -46,13 +55,29 @@ def steps_for(
 
 def _deployment(current: Obj, _: Obj, body: Obj) -> Obj:
     have, want = current["spec"], body["spec"]
-    spec: dict[str, Any] = {}
-    if have.get("replicas") != want["replicas"]:
-        spec["replicas"] = want["replicas"]
+    spec = {
+        field: want[field]
+        for field in ("replicas", "revisionHistoryLimit")
+        if have.get(field) != want[field]
+    }
+    if not _includes(have.get("strategy"), want["strategy"]):
+        spec["strategy"] = replacing(have.get("strategy") or {}, want["strategy"])
+    stored, digest = annotations_of(current).get(STORED_TEMPLATE), _digest(have["template"])
+    noted: str | None = None
     if not same_intent(have["template"], want["template"]):
         spec["template"] = replacing(have["template"], want["template"])
-        spec["strategy"] = replacing(have.get("strategy") or {}, want["strategy"])
-    return {"spec": spec} if spec else {}
+    elif stored not in (None, digest):
+        # What others add to its metadata stays, or `kubectl rollout restart` would restart twice.
+        template = overlay({"metadata": have["template"]["metadata"]}, want["template"])
+        spec["template"] = replacing(have["template"], template)
+    else:
+        noted = digest
+    notes = {"metadata": {"annotations": {STORED_TEMPLATE: noted}}} if noted != stored else {}
+    return {**notes, **({"spec": spec} if spec else {})}
+
+
+def _digest(template: Obj) -> str:
+    return hashlib.sha256(json.dumps(template, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _is_mistaken(claim: Obj, wanted: Obj) -> bool:

@@ -25,6 +25,7 @@ from services.cassandra.observe.probes import Probes
 from services.cassandra.observe.refused_pods import RefusedPods
 from services.cassandra.observe.ring_lock import Connect, LockWatcher
 from services.cassandra.observe.seeds import SeedSurveyor
+from services.cassandra.observe.unlabelled import Unlabelled
 from services.cassandra.observe.unmatched_pods import find_unmatched
 from services.cassandra.observe.views import confirm_views, read_views
 from services.cassandra.observe.write_outcomes import WriteOutcomes
@@ -102,6 +103,7 @@ class Observer:
         self._issuer = Issuer(kube)
         self._balancer_names = BalancerNames()
         self._refused_pods = RefusedPods(kube)
+        self._unlabelled = Unlabelled(kube)
         self.probes = Probes(wake)
         self.disks = DiskMeter(wake)
         self.writes = WriteOutcomes()
@@ -165,7 +167,7 @@ class Observer:
         found = {
             kind: {name_of(each): each for each in await source(kind)} for kind in OBSERVED_KINDS
         }
-        return Snapshot(
+        snapshot = Snapshot(
             now=datetime.now(UTC),
             owner=owner,
             helper_image=helper_image,
@@ -190,6 +192,11 @@ class Observer:
             fresh_sidecar_key=Fernet.generate_key().decode(),
             fresh_jmx_password=secrets.token_hex(20),
         )
+        if is_deleting(owner):
+            return snapshot
+        snapshot = await self._unlabelled.with_record(snapshot)
+        record = record_in(snapshot)
+        return await self._unlabelled.with_members(snapshot, record) if record else snapshot
 
     async def _with_ring(self, snapshot: Snapshot, record: RingRecord) -> Snapshot:
         """Any views that the snapshot comes with are kept if a part of the ring confirms them."""

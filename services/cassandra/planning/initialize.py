@@ -10,15 +10,13 @@ from services.cassandra.planning.resources import encryption
 from shared.api import labels, names
 from shared.api.join import Joined
 from shared.api.k8ssandra import K8ssandraSpec
+from shared.api.labels import HAS_RING
 from shared.api.objects import Obj, annotations_of, generation_of, key_of, name_of
 from shared.api.phrases import listed
 from shared.api.record import DatacenterState, Phase, RingRecord
 from shared.api.steps import PatchOwner
 
 FINALIZER = labels.RING_FINALIZER
-# Travels with the resource into backups, so that a restored resource which arrives before its
-# record does not form a new ring. It holds the resource's name, so that a copy is a new cluster.
-HAS_RING = "ringkeeper.dev/has-ring"
 
 
 def first_record(snapshot: Snapshot, spec: K8ssandraSpec) -> Decision:

@@ -1,5 +1,6 @@
 """Converging a component's children."""
 
+from copy import deepcopy
 from datetime import timedelta
 
 import pytest
@@ -37,11 +38,18 @@ def plan(shelf, env="a", size="1Gi", storage_class=None, **settings):
     return plans.plan(view, wanted, reports.workload_problem(view, wanted) or reports.ready("Up."))
 
 
+def settle(shelf):
+    """A Deployment takes a second write, which notes its template as it was stored."""
+    for _ in range(2):
+        shelf.apply(plan(shelf))
+    assert plan(shelf).steps == ()
+
+
 @pytest.fixture
 def shelf():
     shelf = Shelf("grafana", {"image": "app:1"})
     shelf.edit(grafana={"resources": {"requests": {"memory": "1Gi"}}, "ingress": {"enabled": True}})
-    shelf.apply(plan(shelf))
+    settle(shelf)
     shelf.run_pod(NAME)
     return shelf
 
@@ -248,3 +256,28 @@ def test_a_ready_pod_counts_only_once_it_has_passed_its_health_check(shelf):
     assert plan(shelf).report.state is State.RECONCILING
     shelf.health = {"pod": "GET / gave HTTP 503."}
     assert (plan(shelf).report.state, plan(shelf).report.reason) == (State.STALLED, "Unhealthy")
+
+
+def test_an_edited_deployment_is_put_back_and_a_rollout_restart_is_kept(shelf):
+    deployment = shelf.objects[kinds.DEPLOYMENT][NAME]
+    written = deepcopy(deployment["spec"])
+    written["template"]["metadata"]["annotations"]["restartedAt"] = "noon"
+    deployment["spec"] = deepcopy(written) | {"strategy": {"type": "Recreate"}}
+    container(shelf)["image"] = "app:by-hand"
+    assert plan(shelf).report.reason == "Updating"
+    settle(shelf)
+    assert shelf.objects[kinds.DEPLOYMENT][NAME]["spec"] == written
+
+
+def test_what_a_webhook_changes_in_our_own_write_is_left(shelf):
+    shelf.edit(grafana={"image": "app:3"})
+    shelf.apply(plan(shelf))
+    container(shelf)["image"] = "mirror/app:3"
+    settle(shelf)
+    assert container(shelf)["image"] == "mirror/app:3"
+
+
+def test_a_child_that_lost_its_owner_reference_gets_it_back(shelf):
+    owners = shelf.objects[kinds.SERVICE][NAME]["metadata"].pop("ownerReferences")
+    settle(shelf)
+    assert shelf.objects[kinds.SERVICE][NAME]["metadata"]["ownerReferences"] == owners

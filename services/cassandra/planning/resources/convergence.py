@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from services.cassandra.model.writes import FailedWrite, Write, target_of, write_id
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Stall, Step, Wait
-from services.cassandra.planning.resources import children, stateful_sets
+from services.cassandra.planning.resources import children, relabelling, stateful_sets
 from shared.api.objects import Obj, version_of
 from shared.api.phrases import listed
 from shared.api.record import Phase
@@ -24,7 +24,11 @@ class Convergence:
 def converge_children(state: ClusterState) -> Convergence:
     steps: list[Step] = []
     refusals, overridden = [], []
-    for step in (*children.child_steps(state), *stateful_sets.stateful_set_steps(state)):
+    for step in (
+        *relabelling.label_steps(state),
+        *children.child_steps(state),
+        *stateful_sets.stateful_set_steps(state),
+    ):
         failure = _failure(state, step) if isinstance(step, Write) else None
         if failure is None:
             steps.append(step)

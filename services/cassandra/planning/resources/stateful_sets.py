@@ -14,7 +14,7 @@ from services.cassandra.planning.decision import Stall, Step, Wait
 from services.cassandra.planning.layout import Rack, commit_log_in_use, ordinal_of, usable_nodes
 from services.cassandra.planning.resources import claim_safety, commit_logs, templates
 from shared.api import claims, kinds, names, node
-from shared.api.merging import is_ours
+from shared.api.merging import is_marked
 from shared.api.objects import Obj, annotations_of, is_deleting, name_of
 from shared.api.operations import Decommission, Replace
 from shared.api.phrases import listed
@@ -104,7 +104,7 @@ def _spec_changes(state: ClusterState, rack: Rack, replicas: int) -> Obj:
 
 
 def _is_marked(state: ClusterState, current: Obj) -> bool:
-    return is_ours(current, state.snapshot.owner) and templates.is_stamped(current)
+    return is_marked(current, state.snapshot.owner) and templates.is_stamped(current)
 
 
 def _is_kept_for_its_claim(state: ClusterState, rack: Rack, pod: str) -> bool:

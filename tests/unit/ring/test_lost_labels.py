@@ -1,0 +1,69 @@
+"""A ring's objects that have lost their labels are found by name, and labelled again."""
+
+from dataclasses import replace
+
+import pytest
+
+from services.cassandra.observe import unlabelled
+from services.cassandra.planning import planner
+from shared.api import kinds, labels
+from shared.api.objects import labels_of, name_of
+from shared.api.steps import Patch
+from tests.unit.ring.world.scenes import ready
+
+POD, CLAIM, RECORD = "shop-dc1-b-0", "data-shop-dc1-b-0", "shop-ring"
+HELD_IN = {kinds.POD: "pods", kinds.CLAIM: "claims", kinds.CONFIG_MAP: "config_maps"}
+
+
+class OneObject:
+    def __init__(self, obj):
+        self._obj = obj
+
+    async def get(self, kind, key):
+        return self._obj if key.name == name_of(self._obj) else None
+
+
+async def observed(world, kind, name, **changes):
+    """The snapshot of a cache that has lost sight of this object."""
+    snapshot = world.snapshot()
+    visible = dict(getattr(snapshot, HELD_IN[kind]))
+    obj = visible.pop(name)
+    spec = {**obj.get("spec", {}), "subdomain": changes.pop("subdomain", "shop-gossip")}
+    obj = {**obj, "metadata": {**obj["metadata"], "labels": {}, **changes}, "spec": spec}
+    finder = unlabelled.Unlabelled(OneObject(obj))
+    snapshot = await finder.with_record(replace(snapshot, **{HELD_IN[kind]: visible}))
+    return await finder.with_members(snapshot, world.record)
+
+
+@pytest.fixture
+def world(monkeypatch):
+    monkeypatch.setattr(unlabelled, "ASK_AFTER_SECONDS", 0)
+    return ready()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(kinds.POD, POD), (kinds.CLAIM, CLAIM), (kinds.CONFIG_MAP, RECORD)]
+)
+async def test_stripped_labels_are_put_back_and_nothing_else_is_done(world, kind, name):
+    steps = planner.plan(await observed(world, kind, name)).steps
+    (patch,) = (each for each in steps if isinstance(each, Patch))
+    assert name_of(patch.current) == name
+    assert labels_of(patch.changes).items() <= labels_of(world.store.get(kind, name)).items()
+    assert labels_of(patch.changes)[labels.CLUSTER] == "shop"
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "changes"),
+    [
+        (kinds.POD, POD, {"subdomain": "another"}),
+        (kinds.CLAIM, CLAIM, {"uid": "another"}),
+        (kinds.CONFIG_MAP, RECORD, {"annotations": {}}),
+    ],
+)
+async def test_a_namesake_is_left_alone(world, kind, name, changes):
+    assert name not in getattr(await observed(world, kind, name, **changes), HELD_IN[kind])
+
+
+def test_a_pod_that_left_its_datacenters_service_is_put_back_in_it(world):
+    world.store.patch(kinds.POD, POD, {"metadata": {"labels": {labels.DATACENTER: None}}})
+    assert labels_of(world.settle().store.get(kinds.POD, POD))[labels.DATACENTER] == "dc1"
