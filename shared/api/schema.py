@@ -34,11 +34,12 @@ class Spec(Model):
 def _docstrings(module: str) -> dict[tuple[str, str], str]:
     """Those of a module's attributes, by class and name."""
     found = {}
-    for model in ast.parse(inspect.getsource(sys.modules[module])).body:
-        for pair in pairwise(model.body) if isinstance(model, ast.ClassDef) else ():
-            match model, *pair:
-                case ast.ClassDef(), ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(s))):
-                    found[model.name, name] = inspect.cleandoc(s)
+    tree = ast.parse(inspect.getsource(sys.modules[module]))
+    for model in (each for each in tree.body if isinstance(each, ast.ClassDef)):
+        for pair in pairwise(model.body):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[model.name, name] = inspect.cleandoc(text)
     return found
 
 
