@@ -8,7 +8,7 @@ from typing import Any
 
 from shared.api import kinds
 from shared.api.merging import converge, is_ours, overlay, replacing
-from shared.api.objects import Obj, annotations_of, is_deleting
+from shared.api.objects import Obj, annotations_of, is_deleting, labels_of
 from shared.api.quantity import amount
 from shared.api.steps import Create, Delete, Ownership, Patch
 from shared.workloads.build import REVISION, STORAGE_CLASS, Child
@@ -77,7 +77,9 @@ def _deployment(current: Obj, _: Obj, body: Obj) -> Obj:
 
 
 def _digest(template: Obj) -> str:
-    return hashlib.sha256(json.dumps(template, sort_keys=True).encode()).hexdigest()[:16]
+    """Annotations are left out: a webhook that stamps each write would cause restarts for ever."""
+    text = json.dumps([labels_of(template), template["spec"]], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _is_mistaken(claim: Obj, wanted: Obj) -> bool:

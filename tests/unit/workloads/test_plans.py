@@ -281,3 +281,9 @@ def test_a_child_that_lost_its_owner_reference_gets_it_back(shelf):
     owners = shelf.objects[kinds.SERVICE][NAME]["metadata"].pop("ownerReferences")
     settle(shelf)
     assert shelf.objects[kinds.SERVICE][NAME]["metadata"]["ownerReferences"] == owners
+
+
+def test_a_webhook_that_stamps_every_write_causes_no_further_write(shelf):
+    template = shelf.objects[kinds.DEPLOYMENT][NAME]["spec"]["template"]
+    template["metadata"]["annotations"]["admitted-at"] = "noon"
+    assert plan(shelf).steps == ()
