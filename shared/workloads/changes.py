@@ -7,8 +7,9 @@ from decimal import Decimal
 from typing import Any
 
 from shared.api import kinds
+from shared.api.labels import OWNER_UID
 from shared.api.merging import converge, is_ours, overlay, replacing
-from shared.api.objects import Obj, annotations_of, is_deleting, labels_of
+from shared.api.objects import Obj, annotations_of, generation_of, is_deleting
 from shared.api.quantity import amount
 from shared.api.steps import Create, Delete, Ownership, Patch
 from shared.workloads.build import REVISION, STORAGE_CLASS, Child
@@ -18,9 +19,9 @@ from shared.workloads.intent import same_intent
 # those that the API server or another tool added stay.
 FIELDS = "ringkeeper.dev/fields"
 
-# On a Deployment: a digest of its pod template as the API server stored our last write of it.
-# What a webhook changed in that write is in it, and a later edit is not.
-STORED_TEMPLATE = "ringkeeper.dev/stored-template"
+# On a Deployment: a digest of the pod template that we last wrote, and the generation that this
+# write gave it. So what a webhook changed in that write is told from a later edit.
+WRITTEN_TEMPLATE = "ringkeeper.dev/written-template"
 
 _HEAD = ("apiVersion", "kind", "metadata")
 
@@ -34,6 +35,8 @@ def steps_for(
         fields = json.dumps(_outline(body), sort_keys=True, separators=(",", ":"))
         obj = overlay(obj, {"metadata": {"annotations": {FIELDS: fields}}})
     if current is None:
+        if wanted.kind == kinds.DEPLOYMENT:
+            obj = overlay(obj, _written(obj["spec"]["template"], 1))
         return (Create(wanted.kind, obj, ownership),)
     if is_deleting(current):
         return ()
@@ -62,24 +65,35 @@ def _deployment(current: Obj, _: Obj, body: Obj) -> Obj:
     }
     if not _includes(have.get("strategy"), want["strategy"]):
         spec["strategy"] = replacing(have.get("strategy") or {}, want["strategy"])
-    stored, digest = annotations_of(current).get(STORED_TEMPLATE), _digest(have["template"])
-    noted: str | None = None
-    if not same_intent(have["template"], want["template"]):
-        spec["template"] = replacing(have["template"], want["template"])
-    elif stored not in (None, digest):
-        # What others add to its metadata stays, or `kubectl rollout restart` would restart twice.
-        template = overlay({"metadata": have["template"]["metadata"]}, want["template"])
+    if not same_intent(have["template"], template := want["template"]):
         spec["template"] = replacing(have["template"], template)
-    else:
-        noted = digest
-    notes = {"metadata": {"annotations": {STORED_TEMPLATE: noted}}} if noted != stored else {}
-    return {**notes, **({"spec": spec} if spec else {})}
+    elif _was_edited(current, template):
+        # What others add to its metadata stays, or `kubectl rollout restart` would restart twice.
+        kept = overlay({"metadata": have["template"]["metadata"]}, template)
+        spec["template"] = replacing(have["template"], kept)
+    notes = _written(template, generation_of(current) + 1) if "template" in spec else {}
+    return {**notes, "spec": spec} if spec else {}
+
+
+def _was_edited(deployment: Obj, template: Obj) -> bool:
+    """A template that another release wrote is left, since ours would restart its pods."""
+    annotations = annotations_of(deployment)
+    if OWNER_UID not in annotations:  # someone has replaced the whole object
+        return True
+    digest, _, generation = annotations.get(WRITTEN_TEMPLATE, "").partition("@")
+    return (
+        generation != str(generation_of(deployment))
+        and not _includes(deployment["spec"]["template"], template)
+        and digest == _digest(template)
+    )
+
+
+def _written(template: Obj, generation: int) -> Obj:
+    return {"metadata": {"annotations": {WRITTEN_TEMPLATE: f"{_digest(template)}@{generation}"}}}
 
 
 def _digest(template: Obj) -> str:
-    """Annotations are left out: a webhook that stamps each write would cause restarts for ever."""
-    text = json.dumps([labels_of(template), template["spec"]], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(template, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _is_mistaken(claim: Obj, wanted: Obj) -> bool:

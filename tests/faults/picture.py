@@ -9,7 +9,7 @@ import orjson
 from services.cassandra.manifests.children import WRITTEN_GENERATION
 from shared.api import kinds, labels, machines, node
 from shared.api.objects import Obj, annotations_of, is_deleting, labels_of, uid_of
-from shared.workloads.changes import STORED_TEMPLATE
+from shared.workloads.changes import WRITTEN_TEMPLATE
 from tests.faults.calls import steady
 from tests.faults.site import Site
 
@@ -32,7 +32,7 @@ _SKIPPED = {
     "controller-revision-hash",
     "deployment.kubernetes.io/revision",
     "pod-template-hash",
-    STORED_TEMPLATE,
+    WRITTEN_TEMPLATE,
     "catalog.json",  # a copy of the last listing, whenever that was
     "history",
     "inherited",

@@ -12,10 +12,11 @@ import uvloop
 
 from services.lab.lab import Lab
 from services.lab.simulator.kubelet.mirror import Mirror
-from shared.api import kinds, labels, machines
+from shared.api import kinds, machines
 from shared.api.kinds import Kind
-from shared.api.objects import Obj, annotations_of, labels_of, name_of, uid_of
+from shared.api.objects import Obj, labels_of, name_of, uid_of
 from shared.kube.client import Kube
+from shared.kube.ownership import stamped_generation, stamped_uid
 from tests.support.cluster import ceiling_of
 from tests.support.labs import CLEANED
 from tests.support.waiting import eventually
@@ -67,8 +68,7 @@ def _password(secret: Obj) -> str | None:
 
 
 def _stamp(obj: Obj) -> tuple[str | None, int]:
-    stamp = annotations_of(obj)
-    return stamp.get(labels.OWNER_UID), int(stamp.get(labels.OWNER_GENERATION, 0))
+    return stamped_uid(obj), stamped_generation(obj)
 
 
 class Witness:

@@ -69,6 +69,9 @@ class Shelf:
                     self.change(kind, name_of(obj), merged(body, born))
                 case Patch(kind, current, changes, hold):
                     body = stamped(changes, current, hold, kinds.K8SSANDRA, self.owner)
+                    if kind == kinds.DEPLOYMENT:
+                        generation = current["metadata"].get("generation", 1) + 1
+                        body = merged(body, {"metadata": {"generation": generation}})
                     self.change(kind, name_of(current), body)
                 case Delete(kind, current):
                     del self.objects[kind][name_of(current)]

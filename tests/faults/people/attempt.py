@@ -21,6 +21,7 @@ from tests.support.waiting import eventually
 
 COPY, QUORUM, RESTART, READY = "no copy lost", "no quorum lost", "no needless restart", "ready"
 LASTING = 2.0  # seconds for which a complaint must stand before anyone acts on it
+_MOVING = "Node ", "ConfigMap demo-reaper-repairs .data"  # these change by themselves
 
 
 def objects_of(site: Site) -> picture.Picture:
@@ -28,7 +29,7 @@ def objects_of(site: Site) -> picture.Picture:
 
 
 def _ours(objects: picture.Picture) -> picture.Picture:
-    return {path: value for path, value in of_spec(objects).items() if not path.startswith("Node ")}
+    return {path: value for path, value in of_spec(objects).items() if not path.startswith(_MOVING)}
 
 
 class Attempt:

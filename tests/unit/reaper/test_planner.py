@@ -120,7 +120,6 @@ class Scene(Shelf):
 def scene():
     scene = Scene()
     scene.apply(scene.plan(keyspaces=None))
-    scene.apply(scene.plan(keyspaces=None))  # notes the template as it was stored
     scene.run_pod(NAME)
     return scene
 

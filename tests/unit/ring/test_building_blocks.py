@@ -95,8 +95,8 @@ def service(labels=None, **spec):
 
 
 def stored(obj, uid="owner", **metadata):
-    extras = {"metadata": {"annotations": {OWNER_UID: uid}, **metadata}, "spec": {"filled": "in"}}
-    return merge_patch(obj, extras)
+    marks = {"annotations": {OWNER_UID: uid}, "ownerReferences": [{"uid": uid, "controller": True}]}
+    return merge_patch(obj, {"metadata": marks | metadata, "spec": {"filled": "in"}})
 
 
 def test_converge_creates_what_is_missing():

@@ -75,7 +75,6 @@ class Bench:
         self.store.create(kinds.POD, pod)
         self.run()
         self.store.remove(kinds.POD, "first")
-        self.run()  # notes the templates as they were stored
         return self
 
     def replicas(self):
@@ -178,7 +177,6 @@ def test_no_coordinator_outlives_a_restore(bench):
     before = bench.started().store.all(kinds.DEPLOYMENT)
     bench.record = bench.record.copy_with(restores=1)
     assert len(bench.run().steps) == len(before)
-    bench.run()
     operation = Stop(cause="", since=bench.store.now, footprint=Footprint(whole_ring=True))
     bench.record = bench.record.copy_with(operations=(operation,))
     assert bench.run().steps == (), "the ring serves during the download"

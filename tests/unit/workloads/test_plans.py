@@ -10,6 +10,7 @@ from shared.api.objects import name_of
 from shared.api.report import State
 from shared.api.steps import Delete, Ownership
 from shared.workloads import build, containers, plans, reports
+from shared.workloads.changes import WRITTEN_TEMPLATE
 from tests.support.workloads import Shelf, merged
 
 NAME = "demo-grafana"
@@ -39,9 +40,7 @@ def plan(shelf, env="a", size="1Gi", storage_class=None, **settings):
 
 
 def settle(shelf):
-    """A Deployment takes a second write, which notes its template as it was stored."""
-    for _ in range(2):
-        shelf.apply(plan(shelf))
+    shelf.apply(plan(shelf))
     assert plan(shelf).steps == ()
 
 
@@ -264,6 +263,7 @@ def test_an_edited_deployment_is_put_back_and_a_rollout_restart_is_kept(shelf):
     written["template"]["metadata"]["annotations"]["restartedAt"] = "noon"
     deployment["spec"] = deepcopy(written) | {"strategy": {"type": "Recreate"}}
     container(shelf)["image"] = "app:by-hand"
+    deployment["metadata"]["generation"] += 1
     assert plan(shelf).report.reason == "Updating"
     settle(shelf)
     assert shelf.objects[kinds.DEPLOYMENT][NAME]["spec"] == written
@@ -283,7 +283,9 @@ def test_a_child_that_lost_its_owner_reference_gets_it_back(shelf):
     assert shelf.objects[kinds.SERVICE][NAME]["metadata"]["ownerReferences"] == owners
 
 
-def test_a_webhook_that_stamps_every_write_causes_no_further_write(shelf):
-    template = shelf.objects[kinds.DEPLOYMENT][NAME]["spec"]["template"]
-    template["metadata"]["annotations"]["admitted-at"] = "noon"
+def test_a_template_that_another_release_wrote_is_left_after_an_edit(shelf):
+    metadata = shelf.objects[kinds.DEPLOYMENT][NAME]["metadata"]
+    metadata["annotations"][WRITTEN_TEMPLATE] = "another@1"
+    metadata["generation"] += 1
+    container(shelf)["image"] = "app:of-that-release"
     assert plan(shelf).steps == ()
