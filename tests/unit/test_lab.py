@@ -62,7 +62,7 @@ def test_an_agent_with_another_checksum_is_refused(monkeypatch):
     def download(*arguments):
         (Path(arguments[-1].partition("=")[2]) / "agent.jar").write_text("something else")
 
-    monkeypatch.setattr(maven, "_maven", download)
+    monkeypatch.setattr(maven, "run_maven", download)
     with pytest.raises(LabError, match="is pinned"):
         maven.agents()
 

@@ -53,9 +53,9 @@ _OF_ALL = {
 
 
 def points_of(story: Story, clean: Mapping[str, Outcome]) -> Iterator[Point]:
-    for index, workload in enumerate(story.workloads):
+    for workload in story.workloads:
         calls = {} if workload.is_setup else clean[workload.name].calls
-        has_members = story.name == "racks" and index > 0
+        has_members = story.name == "tables"
         for at, call in calls.items():
             if call["port"] == "api":
                 yield from (Point(workload.name, each, at) for each in _ADMISSION)

@@ -11,13 +11,9 @@ from tests.faults.site import Site
 from tests.faults.witness import WATCHED
 from tests.faults.workloads import (
     ANY_NUMBER,
-    RING,
     SETUP,
     Story,
     Workload,
-    concurrent_reads,
-    edit,
-    has_succeeded,
     is_backed_up,
     is_idle,
     request,
@@ -49,10 +45,6 @@ def is_private(site: Site, node: dict) -> bool:
     return labels_of(node).get(machines.INVENTORY) == site.namespace
 
 
-def _dc1(size: int = 3) -> dict:
-    return datacenter(size=size, racks=racks("a", "b", "c"))
-
-
 def _create(spec: dict | None = None, **cassandra):
     def create(site: Site) -> None:
         for number in range(_NODES):
@@ -61,8 +53,9 @@ def _create(spec: dict | None = None, **cassandra):
             "nodeSelector": {machines.INVENTORY: site.namespace},
             "tolerations": [{"key": _PRIVATE, "operator": "Exists"}],
         }
+        dc1 = datacenter(racks=racks("a", "b", "c"))
         site.cluster.create(
-            _dc1(), spec=spec, podTemplate={"spec": placed}, antiAffinity="Required", **cassandra
+            dc1, spec=spec, podTemplate={"spec": placed}, antiAffinity="Required", **cassandra
         )
 
     return create
@@ -78,6 +71,11 @@ def _make_requests(site: Site) -> None:
     data.keyspace(site.cluster, "orders")
     data.role(site.cluster, "app", secretRef={"name": "app-login"})
     request(kinds.RING_TASK, "flush", type="flush")(site)
+
+
+def _switch(*, enabled: bool):
+    spec = {name: each | {"enabled": enabled} for name, each in _EVERYTHING.items()}
+    return lambda site: site.kube.patch(kinds.K8SSANDRA, "demo", {"spec": spec}, site.namespace)
 
 
 def _has_everything(site: Site) -> bool:
@@ -110,29 +108,31 @@ FLEET = replace(
 )
 AT_REST = (WHOLE, FLEET)
 
+# The ring's own operations are enumerated on a model, in tests.faults.model.
 AT_WORK = (
     Story(
-        "racks",
-        RING,
+        "components",
+        WHOLE.controllers,
         (
-            Workload("form", _create(), most_down=ANY_NUMBER, has_fresh_twin=False),
-            Workload("its rows", _fill, **SETUP),
-            _work("roll", concurrent_reads(48)),
-            _work("grow", edit(_dc1(4))),
-            _work("shrink", edit(_dc1(3))),
-            _work(
-                "replace",
-                request(kinds.RING_TASK, "replace", type="replace", pod="demo-dc1-b-0"),
-                has_succeeded(kinds.RING_TASK),
-            ),
-            _work("add-datacenter", edit(_dc1(), workloads.SECOND)),
-            _work(
-                "remove-datacenter",
-                edit(_dc1()),
-                prepare=lambda site: site.cluster.keyspace(verb="ALTER", dc1=3),
-            ),
+            Workload("a ring for them", _create(version="4.0.17"), **SETUP, most_down=ANY_NUMBER),
+            _work("turn-on", _switch(enabled=True), prepare=_fill),
+            _work("turn-off", _switch(enabled=False)),
         ),
     ),
-    _of("backups"),
+    Story(
+        "tables",
+        _of("backups").controllers,
+        (
+            Workload("a ring with rows", _create(medusa.ENABLED), **SETUP, most_down=ANY_NUMBER),
+            _work(
+                "backup",
+                request(kinds.RING_BACKUP, "monday"),
+                is_backed_up,
+                prepare=_fill,
+                most_down=0,
+            ),
+            next(each for each in _of("backups").workloads if each.name == "restore-table"),
+        ),
+    ),
     _of("machines"),
 )
