@@ -6,6 +6,7 @@ from enum import StrEnum
 from services.cassandra.clients.secret_logins import SecretLogin, login_in
 from services.cassandra.data.verdicts import Verdict
 from shared.api import data, kinds, labels, reserved, secrets
+from shared.api.merging import is_ours
 from shared.api.objects import Obj, labels_of, name_of
 
 COMPONENT = "role"
@@ -36,6 +37,13 @@ def generated(role: Obj, password: str) -> Obj:
     }
 
 
+def missing_labels(role: Obj, secret: Obj) -> dict[str, str]:
+    """All of a generated Secret's labels, if it lacks one by which it is found."""
+    cluster = role["spec"]["cluster"]
+    is_found = labels.component_selector(cluster, COMPONENT).items() <= labels_of(secret).items()
+    return {} if is_found else labels.component_labels(cluster, COMPONENT)
+
+
 def reservation(role: Obj, secret: Obj | None) -> Verdict | None:
     """Why no Secret may be generated under this name. A role that has had one keeps it."""
     suffix = reserved.secret_suffix(name_of(role))
@@ -58,7 +66,7 @@ def login_of(role: Obj, secret: Obj | None) -> SecretLogin | Verdict:
     if not is_given(role) and not _is_generated(role, secret):
         message = (
             f"Secret {name} exists and was not made for this role. To use its password, name it "
-            "in secretRef; or give this resource another name."
+            "in secretRef. Otherwise delete it if nothing needs it, or rename this resource."
         )
         return Verdict(Trouble.NAME_TAKEN, message, stalled=True)
     try:
@@ -80,5 +88,7 @@ def unusable(message: str) -> Verdict:
 
 def _is_generated(role: Obj, secret: Obj | None) -> bool:
     """The ring's own Secrets bear the cluster's label too, and must never pass to a role."""
-    ours = labels.component_selector(role["spec"]["cluster"], COMPONENT)
-    return secret is not None and ours.items() <= labels_of(secret).items()
+    if secret is None:
+        return False
+    is_no_others = labels_of(secret).get(labels.COMPONENT, COMPONENT) == COMPONENT
+    return not missing_labels(role, secret) or (is_no_others and is_ours(secret, role))

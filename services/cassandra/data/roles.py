@@ -90,6 +90,8 @@ def plan(snapshot: RoleSnapshot) -> Plan[ChangeRole]:
     assert secret is not None
     if not given and not is_ours(secret, role):  # restored from a backup with a new owner
         return Plan((Patch(kinds.SECRET, secret, {}),))
+    if not given and (lost := passwords.missing_labels(role, secret)):
+        return Plan((Patch(kinds.SECRET, secret, {"metadata": {"labels": lost}}),))
     proved = details.secret_version == str(version_of(secret))  # a rotation is no new generation
     if verdict := verdicts.unreachable(subject):
         return verdicts.status_plan(

@@ -310,3 +310,10 @@ def test_a_role_that_does_not_exist_is_waited_for(snapshot):
 def test_the_spec_itself_refuses_a_reserved_role(name):
     with pytest.raises(ValueError, match="take no members"):
         data.RoleSpec(cluster="shop", member_of=(name,))
+
+
+def test_its_own_secret_gets_back_the_labels_that_it_has_lost(snapshot):
+    (patch,) = roles.plan(snapshot(secret={"metadata": {"labels": None}})).steps
+    assert patch.changes == {"metadata": {"labels": snapshot().secret["metadata"]["labels"]}}
+    unstamped = {"metadata": {"labels": None, "annotations": None}}
+    assert only_status(snapshot(secret=unstamped))["reason"] == "NameTaken"
