@@ -78,9 +78,13 @@ def data_problem(view: View, wanted: Iterable[Child]) -> Report | None:
 
 def workload_problem(view: View, wanted: Iterable[Child]) -> Report | None:
     """The Deployments among `wanted` run as wanted and pass their health checks."""
-    found = [_problem(view, each) for each in wanted if each.kind == kinds.DEPLOYMENT]
-    problems = [each for each in found if each]
-    return min(problems, key=lambda each: each.state is not State.STALLED, default=None)
+    return gravest(*(_problem(view, each) for each in wanted if each.kind == kinds.DEPLOYMENT))
+
+
+def gravest(*problems: Report | None) -> Report | None:
+    """The first stall, which may be the cause of the waits, or else the first wait."""
+    found = (each for each in problems if each)
+    return min(found, key=lambda each: each.state is not State.STALLED, default=None)
 
 
 def pods_of(view: View, workload: str) -> list[Obj]:

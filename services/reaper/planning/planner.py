@@ -61,7 +61,7 @@ def plan(snapshot: Snapshot, wake_after: float = plans.CHECK_SECONDS) -> Plan[Ca
         report = report.copy_with(
             warnings=(*report.warnings, admin_port.waits_for_restart(view, kept))
         )
-    if problem := reports.workload_problem(view, wanted) or data_problem:
+    if problem := reports.gravest(reports.workload_problem(view, wanted), data_problem):
         report = report.copy_with(
             state=problem.state, reason=problem.reason, message=problem.message
         )

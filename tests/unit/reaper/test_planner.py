@@ -353,3 +353,12 @@ def test_the_report_has_each_keyspaces_last_repair_and_deadline(scene):
     (repair,) = scene.plan(schedule(), run(9), run(2)).report.repairs
     assert (repair.last_repaired, repair.due_by) == (run(2).end_time, NOW + 8 * DAY)
     assert scene.plan(schedule(), keyspaces=None).report.repairs is None
+
+
+def test_a_stalled_role_is_named_and_not_the_pod_that_fails_for_it(scene):
+    stalled = {"type": "Stalled", "status": "True", "message": "Its Secret is unusable."}
+    status = {"ready": False, "message": stalled["message"], "conditions": [stalled]}
+    scene.change(kinds.ROLE, NAME, {"status": status})
+    scene.run_pod(NAME, {"phase": "Running"})
+    report = scene.plan(keyspaces=None).report
+    assert (report.state, report.reason) == (State.STALLED, "WaitingForRole")
