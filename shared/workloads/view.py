@@ -1,6 +1,7 @@
 """All that one component's planner knows of one cluster."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,6 +15,8 @@ from shared.api.objects import Obj, annotations_of, is_deleting, key_of, labels_
 from shared.api.record import DatacenterRecord, DatacenterState, RingRecord, read_record
 from shared.workloads.platform import without_user
 
+_QUANTITY, _DURATION = r"[0-9]+(\.[0-9]+)?([mkMGT]|[KMGT]i)?", r"([0-9]+[smhdwy])+"
+
 
 def is_enabled(owner: Obj, component: str) -> bool:
     """Without validating the spec: most clusters leave most components off, at next to no cost."""
@@ -22,6 +25,14 @@ def is_enabled(owner: Obj, component: str) -> bool:
 
 def finalizer_of(component: str) -> str:
     return f"ringkeeper.dev/{component}"
+
+
+def _is_usable(key: str, value: str, default: str) -> bool:
+    """Whether it is a quantity or a duration where the default is one."""
+    if key.endswith("Seconds"):
+        return bool(re.fullmatch(r"[1-9][0-9]*", value))
+    form = next((each for each in (_QUANTITY, _DURATION) if re.fullmatch(each, default)), r"\S+")
+    return bool(re.fullmatch(form, value))
 
 
 @dataclass(frozen=True)
@@ -110,9 +121,13 @@ class View:
 
     @cached_property
     def pinned(self) -> Mapping[str, str]:
-        """The defaults as they were when this cluster first used each."""
-        stored = self.get(kinds.CONFIG_MAP, self.pins_name) or {}
-        return {**self.defaults, **(stored.get("data") or {})}
+        """The defaults as they were when this cluster first used each.
+
+        One that an edit has made unusable gives way to this release's.
+        """
+        stored = (self.get(kinds.CONFIG_MAP, self.pins_name) or {}).get("data") or {}
+        usable = {k: v for k, v in stored.items() if _is_usable(k, v, self.defaults.get(k, v))}
+        return {**self.defaults, **usable}
 
     def fresh_password(self, purpose: str = "") -> str:
         """64 random hex digits, which differ by pass and by purpose."""

@@ -289,3 +289,18 @@ def test_a_template_that_another_release_wrote_is_left_after_an_edit(shelf):
     metadata["generation"] += 1
     container(shelf)["image"] = "app:of-that-release"
     assert plan(shelf).steps == ()
+
+
+def test_a_pinned_default_that_is_unusable_gives_way_and_the_others_stay(shelf):
+    shelf.defaults = {
+        "image": "app:2",
+        "cpu": "1",
+        "keep": "15d",
+        "pollSeconds": "15",
+        "size": "1Gi",
+    }
+    usable = {"image": "app:1", "cpu": "500m"}
+    edits = {**usable, "keep": "a week", "pollSeconds": "1k", "size": "1 GB"}
+    shelf.change(kinds.CONFIG_MAP, f"{NAME}-defaults", {"data": edits})
+    settle(shelf)
+    assert shelf.objects[kinds.CONFIG_MAP][f"{NAME}-defaults"]["data"] == shelf.defaults | usable
