@@ -27,6 +27,7 @@ _CORRECTABLE = {
     "StorageUnusable",
     "SuperuserRefused",
     "Unschedulable",
+    "WaitingForRole",
     "WaitingForSecret",
     "NetworkPolicyMissing",
 }
@@ -77,9 +78,10 @@ def _replace_member(attempt: "Attempt", complaint: Complaint) -> bool:
 def _free_name(attempt: "Attempt", complaint: Complaint) -> bool:
     site = attempt.site
     for kind in site.ground.witness.kinds:
-        if f"{kind.name} " in complaint.message:
-            for each in _named(attempt, complaint, kind):
-                site.kube.delete(kind, name_of(each), site.namespace)
+        for name in map(name_of, site.history.all(kind)):
+            occupant = f"{kind.name} {site.namespace}/{name} already exists"
+            if occupant in complaint.message and "Delete it" in complaint.message:
+                site.kube.delete(kind, name, site.namespace)
                 return True
     return False
 

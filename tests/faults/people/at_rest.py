@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
 
+from services.lab.client import ApiError
 from shared.api import kinds, labels
-from shared.api.objects import labels_of
 from tests.faults.command import Report
 from tests.faults.people import deeds
 from tests.faults.people.attempt import Attempt
-from tests.faults.people.objects import edit_of, fields_set_in, subjects_of
+from tests.faults.people.objects import edit_of, fields_set_in, is_member, subjects_of
 from tests.faults.points import Point
 from tests.faults.site import Ground, Site, new_site
 from tests.faults.suite import for_each
@@ -28,6 +28,9 @@ OF_MEMBERS = {
     "delete-node": deeds.delete_node,
 }
 _SETUP_PATIENCE = 180
+_WHOSE = tuple(
+    each.replace("/", "~1") for each in (labels.CLUSTER, labels.COMPONENT, labels.OWNER_UID)
+)
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,8 @@ def survey(ground: Ground, story: Story) -> dict[str, dict]:
         found = {}
         for title, subject in subjects_of(site).items():
             edits = (edit_of(site, subject, each) for each in fields_set_in(site, subject))
-            is_member = labels_of(subject.obj).get(labels.COMPONENT) == "cassandra"
             found[title] = {
-                "is_member": is_member and subject.kind == kinds.POD,
+                "is_member": subject.kind == kinds.POD and is_member(subject.obj),
                 "fields": [each["path"] for each in edits if each],
             }
     shutil.rmtree(site.directory)
@@ -75,7 +77,7 @@ def trials_of(story: Story, surveyed: dict[str, dict]) -> Iterator[Trial]:
         for deed, act in (_OF_OBJECTS | (OF_MEMBERS if facts["is_member"] else {})).items():
             yield trial(deed, title, act)
         if facts["fields"]:
-            yield trial("change-all", title, partial(change_fields, paths=facts["fields"]))
+            yield trial("change-all", title, partial(change_all, paths=facts["fields"]))
         for path in facts["fields"]:
             yield trial("change", title, partial(change_fields, paths=[path]), path)
 
@@ -83,6 +85,11 @@ def trials_of(story: Story, surveyed: dict[str, dict]) -> Iterator[Trial]:
 def change_fields(attempt: Attempt, subject, paths: Sequence[str]) -> None:
     edits = (edit_of(attempt.site, subject, each) for each in paths)
     deeds.change(attempt, subject, [each for each in edits if each])
+
+
+def change_all(attempt: Attempt, subject, paths: Sequence[str]) -> None:
+    """But for those that say whose it is, after which no other change would be looked at."""
+    change_fields(attempt, subject, [each for each in paths if not each.endswith(_WHOSE)])
 
 
 def _meddle(title: str, act, attempt: Attempt) -> None:
@@ -123,10 +130,10 @@ def _drain(ground: Ground, story: Story, patience: float, report: Report, queue)
 
 
 def _mend(attempt: Attempt) -> bool:
-    attempt.revert()
     try:
+        attempt.revert()
         attempt.settle()
-    except Unsettled:
+    except (ApiError, Unsettled):
         return False
     return True
 

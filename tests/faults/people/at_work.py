@@ -15,7 +15,7 @@ from tests.faults.gate import ApiSide
 from tests.faults.oracles import Outcome, Violation
 from tests.faults.people import deeds
 from tests.faults.people.admission import Admission, Mutation, Refusal
-from tests.faults.people.at_rest import OF_MEMBERS, change_fields
+from tests.faults.people.at_rest import OF_MEMBERS, change_all
 from tests.faults.people.attempt import Attempt
 from tests.faults.people.objects import fields_set_in, subjects_of
 from tests.faults.points import Point, Tour, deal
@@ -41,7 +41,7 @@ def _change_derived(attempt: Attempt, subject) -> None:
         paths = fields_set_in(attempt.site, subject)
         # A pod that is made from an edited template, or scaled away, is the person's doing.
         left = ("/spec/replicas", "/spec/template")
-        change_fields(attempt, subject, [each for each in paths if not each.startswith(left)])
+        change_all(attempt, subject, [each for each in paths if not each.startswith(left)])
 
 
 _OF_ALL = {

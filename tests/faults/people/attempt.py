@@ -1,18 +1,22 @@
 """One try of one point, and the four oracles that judge it."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import partial
 
+from services.lab.client import ApiError
 from shared.api import kinds
+from shared.api.objects import name_of
 from tests.faults import picture
 from tests.faults.calls import steady
 from tests.faults.faults.base import wait_for
 from tests.faults.oracles import Outcome, Violation, of_spec
 from tests.faults.people import advice
 from tests.faults.people.complaints import Complaint, complaints_of
+from tests.faults.people.objects import is_member
 from tests.faults.site import Site
 from tests.faults.touring import QUIET, Unsettled, witness_has_the_specs
 from tests.faults.workloads import Workload
@@ -22,6 +26,9 @@ from tests.support.waiting import eventually
 COPY, QUORUM, RESTART, READY = "no copy lost", "no quorum lost", "no needless restart", "ready"
 LASTING = 2.0  # seconds for which a complaint must stand before anyone acts on it
 _MOVING = "Node ", "ConfigMap demo-reaper-repairs .data"  # these change by themselves
+_FOLLOWING = re.compile(
+    r"(Deployment|Pod (?!demo-dc1-.-\d)|Secret \S+ \.annotations|ConfigMap (?!demo-(ring|seeds)))"
+)
 
 
 def objects_of(site: Site) -> picture.Picture:
@@ -47,6 +54,7 @@ class Attempt:
         self.is_spent = False  # the site is no fit start for another point
         self._patience, self._effects = patience, clean.effects if clean else {}
         self._excused: set[str] = set()
+        self._overlooked: re.Pattern | None = None
         self._violations: list[Violation] = []
         self._usual = {each.reason for each in complaints_of(site) if each.is_warning}
         self._harm = site.simulator.violations()
@@ -57,6 +65,12 @@ class Attempt:
         """Pods that match these patterns may restart, and `down` members may be down together."""
         self._excused.update(map(steady, pods))
         self.most_down = max(self.most_down, down)
+
+    def excuse_components(self) -> None:
+        """A password or a pinned default has changed, and the pods that read it must follow."""
+        others = (each for each in self.site.history.all(kinds.POD) if not is_member(each))
+        self.excuse(*map(name_of, others))
+        self._overlooked = _FOLLOWING
 
     def violate(self, oracle: str, detail: str) -> None:
         self._violations.append(Violation(oracle, detail))
@@ -107,11 +121,20 @@ class Attempt:
             self._check_rows()
         except Unsettled as failure:
             self._violations += failure.violations
+        except (ApiError, AssertionError) as error:
+            self.violate("harness", repr(error))
+            self.is_spent = True
         self._check_history()
+        if self._violations:
+            self._violations += [Violation("after the advice", str(e)) for e in self.followed]
         return self._violations
 
     def _follow(self, complaint: Complaint) -> bool:
-        if complaint in self.followed or not advice.follow(self, complaint):
+        # The cluster's conditions repeat what its components say.
+        is_known = any(each.message in complaint.message for each in self.followed) or any(
+            complaint.message in each.message for each in self.followed
+        )
+        if is_known or not advice.follow(self, complaint):
             return False
         self.followed.append(complaint)
         return True
@@ -127,7 +150,8 @@ class Attempt:
             return ["a service is not ready"]
         if not compare or self.expected is None:
             return []
-        wrong = picture.differences(objects_of(site), self.expected)
+        found = picture.differences(objects_of(site), self.expected)
+        wrong = [each for each in found if not (self._overlooked and self._overlooked.match(each))]
         return [f"it says Ready, but {each}" for each in wrong[:8]]
 
     def _check_rows(self) -> None:

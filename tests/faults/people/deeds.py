@@ -9,7 +9,7 @@ from shared.api import kinds
 from shared.api.merging import replacing
 from shared.api.objects import name_of, uid_of
 from tests.faults.people.attempt import Attempt
-from tests.faults.people.objects import Subject
+from tests.faults.people.objects import Subject, is_member
 from tests.faults.people.stories import add_node, is_private
 from tests.faults.workloads import ANY_NUMBER, is_gone
 from tests.support.waiting import eventually
@@ -55,8 +55,10 @@ def change(attempt: Attempt, subject: Subject, edits: Sequence[dict]) -> None:
     _excuse_dependents(attempt, subject, is_deleted=False)
     if any(each["path"] == "/spec/replicas" for each in edits):
         _excuse_dependents(attempt, subject, is_deleted=True)
-    _patch_each(attempt, subject, edits)
     sections = {each["path"].split("/")[1] for each in edits}
+    if subject.holds_settings and "data" in sections:
+        attempt.excuse_components()
+    _patch_each(attempt, subject, edits)
     attempt.undo[subject.name] = partial(_put_back, attempt, subject, sections)
 
 
@@ -95,13 +97,12 @@ def _down_with(attempt: Attempt, *pods: str) -> int:
 
 
 def _excuse_dependents(attempt: Attempt, subject: Subject, *, is_deleted: bool) -> None:
-    """The pods that Kubernetes ends because of the deed, or that must read a changed Secret."""
+    """The pods that Kubernetes ends because of the deed, or that must read a new Secret."""
     kind, pods = subject.kind, attempt.site.history.all(kinds.POD)
     if kind == kinds.DEPLOYMENT:
         attempt.excuse(f"{subject.name}-*")
-    elif kind == kinds.SECRET:
-        readers = (each for each in pods if subject.name in str(each["spec"]))
-        attempt.excuse(*(name_of(each) for each in readers if not _is_member(each)))
+    elif is_deleted and kind in (kinds.SECRET, kinds.ROLE):
+        attempt.excuse_components()
     elif is_deleted and kind == kinds.K8SSANDRA:
         attempt.excuse("*", down=ANY_NUMBER)
     elif is_deleted:
@@ -115,12 +116,8 @@ def _excuse_dependents(attempt: Attempt, subject: Subject, *, is_deleted: bool) 
         attempt.excuse(*gone, down=_down_with(attempt, *gone))
 
 
-def _is_member(pod: dict) -> bool:
-    return any(each["name"] == "cassandra" for each in pod["spec"]["containers"])
-
-
 def _unset(attempt: Attempt, subject: Subject, fields: Sequence[str]) -> None:
-    if subject.kind == kinds.POD and not _is_member(subject.obj):
+    if subject.kind == kinds.POD and not is_member(subject.obj):
         attempt.excuse(subject.name)  # its ReplicaSet makes another
     _excuse_dependents(attempt, subject, is_deleted=False)
     _patch(attempt, subject, {"metadata": dict.fromkeys(fields)})

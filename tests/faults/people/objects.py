@@ -8,7 +8,7 @@ from services.lab.client import ApiError
 from shared.api import kinds, labels
 from shared.api.kinds import Kind
 from shared.api.merging import overlay
-from shared.api.objects import annotations_of, name_of
+from shared.api.objects import annotations_of, labels_of, name_of
 from tests.faults.calls import steady
 from tests.faults.site import Site
 
@@ -40,9 +40,18 @@ class Subject:
         return self.obj["metadata"].get("namespace", "")
 
     @property
+    def holds_settings(self) -> bool:
+        """Whether its values are the user's to change."""
+        return self.kind == kinds.SECRET or self.name.endswith("-defaults")
+
+    @property
     def is_kept(self) -> bool:
-        """Whether Ringkeeper must put it right. A Secret's values are the user's to change."""
-        return labels.OWNER_UID in annotations_of(self.obj) and self.kind != kinds.SECRET
+        """Whether Ringkeeper must put it right."""
+        return labels.OWNER_UID in annotations_of(self.obj) and not self.holds_settings
+
+
+def is_member(pod: dict) -> bool:
+    return labels_of(pod).get(labels.COMPONENT) == "cassandra"
 
 
 def subjects_of(site: Site) -> dict[str, Subject]:
