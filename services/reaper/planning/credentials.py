@@ -13,6 +13,7 @@ from shared.workloads.build import Child
 from shared.workloads.view import View
 
 _SIGNING_KEY = "JWT_SECRET"  # Reaper's own default is public
+_SHORTEST_KEY = 43  # 256 bits in base64; with less, Reaper does not start
 _VARIABLES = {
     "admin": ("REAPER_AUTH_USER", "REAPER_AUTH_PASSWORD"),
     "jmx": ("REAPER_JMX_AUTH_USERNAME", "REAPER_JMX_AUTH_PASSWORD"),
@@ -67,7 +68,9 @@ def environment(snapshot: Snapshot) -> Child:
         purpose: [snapshot.secrets[source][key] for key in _keys(purpose)]
         for purpose, source in sources(view).items()
     }
-    key = snapshot.secrets.get(name, {}).get(_SIGNING_KEY) or view.fresh_password("signing")
+    key = snapshot.secrets.get(name, {}).get(_SIGNING_KEY, "")
+    if len(key) < _SHORTEST_KEY:
+        key = view.fresh_password("signing")
     values = {_SIGNING_KEY: key, "JAVA_OPTS": ""}
     for purpose in given.keys() & _VARIABLES.keys():
         values |= zip(_VARIABLES[purpose], map(yaml_text, given[purpose]), strict=True)

@@ -362,3 +362,10 @@ def test_a_stalled_role_is_named_and_not_the_pod_that_fails_for_it(scene):
     scene.run_pod(NAME, {"phase": "Running"})
     report = scene.plan(keyspaces=None).report
     assert (report.state, report.reason) == (State.STALLED, "WaitingForRole")
+
+
+@pytest.mark.parametrize(("length", "is_kept"), [(64, True), (6, False)])
+def test_a_signing_key_that_reaper_would_refuse_is_replaced(scene, length, is_kept):
+    scene.secrets[f"{NAME}-env"] = {"JWT_SECRET": (key := "k" * length)}
+    made = credentials.environment(Snapshot(scene.view(), scene.secrets))
+    assert (base64.b64decode(made.obj["data"]["JWT_SECRET"]).decode() == key) == is_kept
