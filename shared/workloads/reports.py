@@ -7,6 +7,7 @@ from shared.api import data, kinds
 from shared.api.objects import (
     Obj,
     condition_of,
+    generation_of,
     has_condition,
     is_deleting,
     labels_of,
@@ -17,7 +18,7 @@ from shared.api.record import Phase
 from shared.api.report import Report, State
 from shared.workloads import pods
 from shared.workloads.build import WORKLOAD, Child
-from shared.workloads.intent import same_intent
+from shared.workloads.intent import intent_of, same_intent
 from shared.workloads.view import View
 
 _PROVISIONING = timedelta(minutes=3)
@@ -106,7 +107,7 @@ def _problem(view: View, wanted: Child) -> Report | None:
         refusal = (condition_of(current, "ReplicaFailure") or {}).get("message", "")
         return stalled("PodRefused", f"Deployment {wanted.name} cannot create a pod: {refusal}")
     everyone = pods_of(view, wanted.name)
-    updated = [pod for pod in everyone if same_intent(pod, spec["template"])]
+    updated = [pod for pod in everyone if _is_updated(pod, current, spec["template"])]
     for pod in updated:
         if problem := pod_problem(view, pod):
             return problem
@@ -117,6 +118,18 @@ def _problem(view: View, wanted: Child) -> Report | None:
         "Starting" if len(updated) == len(everyone) else "Updating",
         f"{len(healthy)} of {spec['replicas']} pods of Deployment {wanted.name} are up to date "
         f"and ready{_holdup(view, wanted.name, updated)}.",
+    )
+
+
+def _is_updated(pod: Obj, deployment: Obj, template: Obj) -> bool:
+    if intent_of(pod) is not None:
+        return same_intent(pod, template)
+    # Someone has removed its annotation, so the Deployment must speak for it.
+    status = deployment.get("status") or {}
+    return (
+        same_intent(deployment["spec"]["template"], template)
+        and status.get("observedGeneration") == generation_of(deployment)
+        and status.get("updatedReplicas") == status.get("replicas")
     )
 
 

@@ -304,3 +304,11 @@ def test_a_pinned_default_that_is_unusable_gives_way_and_the_others_stay(shelf):
     shelf.change(kinds.CONFIG_MAP, f"{NAME}-defaults", {"data": edits})
     settle(shelf)
     assert shelf.objects[kinds.CONFIG_MAP][f"{NAME}-defaults"]["data"] == shelf.defaults | usable
+
+
+@pytest.mark.parametrize(("updated", "reason"), [(1, "Ready"), (0, "Updating")])
+def test_a_pod_that_has_lost_its_annotations_is_judged_by_its_deployment(shelf, updated, reason):
+    shelf.change(kinds.POD, "pod", {"metadata": {"annotations": None}})
+    status = {"observedGeneration": 1, "replicas": 1, "updatedReplicas": updated}
+    shelf.change(kinds.DEPLOYMENT, NAME, {"status": status})
+    assert plan(shelf).report.reason == reason
