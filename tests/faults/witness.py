@@ -5,6 +5,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -53,8 +54,9 @@ class History:
         if kind == kinds.SECRET and before and _password(before) not in (None, _password(obj)):
             self.regressions.append(f"the password in {name_of(obj)} was overwritten")
         # An adoption meets budgets that are not the controller's, and have no ceiling.
-        if kind == kinds.BUDGET and (value := ceiling_of(obj)) and self.budgets[-1:] != [value]:
-            self.budgets.append(value)
+        with suppress(ValueError):  # a person has edited it
+            if kind == kinds.BUDGET and (value := ceiling_of(obj)) and self.budgets[-1:] != [value]:
+                self.budgets.append(value)
 
     def gone(self, kind: Kind, obj: Obj) -> None:
         if (held := self.get(kind, name_of(obj))) and uid_of(held) == uid_of(obj):

@@ -25,7 +25,12 @@ from tests.support.waiting import eventually
 
 COPY, QUORUM, RESTART, READY = "no copy lost", "no quorum lost", "no needless restart", "ready"
 LASTING = 2.0  # seconds for which a complaint must stand before anyone acts on it
-_MOVING = "Node ", "ConfigMap demo-reaper-repairs .data"  # these change by themselves
+# These change by themselves, or with the resourceVersion of another object.
+_MOVING = (
+    "Node ",
+    "ConfigMap demo-reaper-repairs .data",
+    "Secret demo-stargate-config .annotations .ringkeeper.dev/revision",
+)
 _FOLLOWING = re.compile(
     r"(Deployment|Pod (?!demo-dc1-.-\d)|Secret \S+ \.annotations|ConfigMap (?!demo-(ring|seeds)))"
 )

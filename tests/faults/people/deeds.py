@@ -105,6 +105,7 @@ def _excuse_dependents(attempt: Attempt, subject: Subject, *, is_deleted: bool) 
         attempt.excuse_components()
     elif is_deleted and kind == kinds.K8SSANDRA:
         attempt.excuse("*", down=ANY_NUMBER)
+        attempt.excuse_components()
     elif is_deleted:
         gone = [
             name_of(each)
