@@ -5,10 +5,11 @@ conditional on the version that was judged. Reads may come from the past; writes
 """
 
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any, assert_never
 
-from shared.api.kinds import CLAIM, POD, Kind
-from shared.api.labels import CLUSTER
+from shared.api.kinds import CLAIM, CONFIG_MAP, POD, Kind
+from shared.api.labels import CLUSTER, OWNER_GENERATION
 from shared.api.objects import (
     Key,
     Obj,
@@ -115,7 +116,12 @@ class Fence:
             case Patch(kind, current, changes, ownership):
                 current = self._newest(kind, current)
                 await self._admit(kind, current, ownership)
-                await self._patch(kind, current, self._stamped(changes, current, ownership))
+                result = await self._patch(
+                    kind, current, self._stamped(changes, current, ownership)
+                )
+                if kind == CONFIG_MAP and ownership is Ownership.RETAINED:
+                    # It is a journal, and the next steps must not run unrecorded.
+                    _require_kept(kind, result, "data", changes.get("data") or {})
             case Confirm(kind, current):
                 current = self._newest(kind, current)
                 await self._admit(kind, current, Ownership.FOREIGN)
@@ -130,7 +136,10 @@ class Fence:
                 await self._patch_owner(changes)
             case SetStatus(kind, current, status):
                 current = self._newest(kind, current)
-                self._record(kind, await self._kube.replace_status(kind, current, status))
+                result = await self._kube.replace_status(kind, current, status)
+                self._record(kind, result)
+                if phase := status.get("phase"):
+                    _require_kept(kind, result, "status", {"phase": phase})
             case _:
                 assert_never(step)
 
@@ -154,11 +163,14 @@ class Fence:
         if occupant is None:
             return
         if stamped_uid(occupant) == uid_of(self._owner):
-            self._check_generation(kind, occupant)
+            await self._check_generation(kind, occupant)
             if cluster_of(kind, occupant) != cluster_of(kind, wanted):
                 # Without its labels the watcher cannot see it.
                 await self._patch(kind, occupant, {"metadata": {"labels": labels_of(wanted)}})
         elif step.ownership is not Ownership.FOREIGN:
+            is_unclaimed = not (cluster_of(kind, occupant) or controller_of(occupant))
+            if is_unclaimed and CLUSTER in labels_of(wanted):
+                raise _unlabelled(kind, occupant, labels_of(wanted))
             await self._check_adoptable(kind, occupant)
         elif labels_of(occupant).get(CLUSTER) != labels_of(wanted).get(CLUSTER):
             raise _taken(kind, occupant, "was not made for this cluster")
@@ -233,21 +245,33 @@ class Fence:
     async def _admit(self, kind: Kind, current: Obj, ownership: Ownership) -> None:
         stamp = stamped_uid(current)
         if stamp == uid_of(self._owner):
-            self._check_generation(kind, current)
+            await self._check_generation(kind, current)
             controller = controller_of(current)
             if ownership is not Ownership.FOREIGN and controller and controller["uid"] != stamp:
                 await self._check_adoptable(kind, current)
         elif stamp or ownership is not Ownership.FOREIGN:
             await self._check_adoptable(kind, current)
 
-    def _check_generation(self, kind: Kind, current: Obj) -> None:
+    async def _check_generation(self, kind: Kind, current: Obj) -> None:
         theirs, ours = stamped_generation(current), generation_of(self._owner)
         if theirs > ours:
+            if await self._is_owner_current():
+                # No plan can have written that stamp, so it was edited, and would refuse them all.
+                stamp = {"annotations": {OWNER_GENERATION: str(ours)}}
+                await self._patch(kind, current, {"metadata": stamp})
             raise Stale(
                 "fence",
                 f"{kind.name} {key_of(current)} was written for generation {theirs}, "
                 f"and this plan is for generation {ours}",
             )
+
+    async def _is_owner_current(self) -> bool:
+        """By a proof of its own, since an earlier one may be older than the stamp in question."""
+        try:
+            stored = await self._kube.patch(self._kind, key_of(self._owner), {})
+        except NotFound:
+            return False
+        return all(of(stored) == of(self._owner) for of in (uid_of, generation_of))
 
     async def _check_adoptable(self, kind: Kind, obj: Obj) -> None:
         cluster = cluster_of(self._kind, self._owner)
@@ -316,6 +340,28 @@ def _intent(owner: Obj) -> object:
     """The metadata that a planner may have read. The bus leaves out kubectl's annotation."""
     annotations = {k: v for k, v in annotations_of(owner).items() if k != LAST_APPLIED}
     return labels_of(owner), annotations, owner["metadata"].get("finalizers") or []
+
+
+def _require_kept(kind: Kind, stored: Obj, section: str, written: Obj) -> None:
+    for field, value in written.items():
+        if (stored.get(section) or {}).get(field) != value:
+            message = (
+                f"{kind.name} {key_of(stored)} does not keep {section}.{field} as written. Look "
+                "for a mutating webhook or policy that sets it."
+            )
+            raise Rejected(HTTPStatus.OK, message)
+
+
+def _unlabelled(kind: Kind, obj: Obj, wanted: Obj) -> NameTaken:
+    """Deleting it may end pods, or lose the only copy of a password or a key."""
+    namespace, name = key_of(obj)
+    pairs = " ".join(f"{label}={value}" for label, value in sorted(wanted.items()))
+    return NameTaken(
+        f"{kind.name} {key_of(obj)} already exists and does not have the label "
+        f"{CLUSTER}={wanted[CLUSTER]}. If it is this cluster's own, do not delete it, but run "
+        f"`kubectl label --overwrite -n {namespace} {kind.name.lower()} {name} {pairs}`. If not, "
+        "delete it, or give this resource another name."
+    )
 
 
 def _taken(kind: Kind, obj: Obj, why: str) -> NameTaken:

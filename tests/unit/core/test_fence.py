@@ -176,9 +176,6 @@ async def test_an_occupant_of_the_owners_kind_is_judged_by_its_spec(scene):
 async def test_a_create_judges_whatever_has_its_name(scene):
     create = Create(CONFIG_MAP, named())
     foreign = Create(CONFIG_MAP, named(labels={CLUSTER: "shop"}), FOREIGN)
-    scene.add_ours(annotations=stamp(scene.uid, 3))
-    await scene.stale(create, "fence", "generation 3")
-    scene.store.remove(CONFIG_MAP, "child")
     scene.add()
     await scene.stale(create, "create", "already exists")
     await scene.stale(foreign, "create", "already exists")
@@ -231,8 +228,40 @@ async def test_a_plan_builds_on_its_own_writes(scene, change):
 @pytest.mark.parametrize("change", ["patch", "foreign patch", "confirm", "delete"])
 async def test_a_newer_generations_child_is_left_alone(scene, change):
     child = scene.add_ours(annotations=stamp(scene.uid, 3))
+    scene.kube.lag()
+    scene.edit_owner(generation=3)
     words = "ConfigMap test/child was written for generation 3, and this plan is for generation 2"
     await scene.stale(CHANGES[change](child), "fence", words)
+
+
+async def test_a_create_leaves_a_newer_generations_child_alone(scene):
+    await scene.fence.apply(Create(CONFIG_MAP, named("first")))
+    scene.edit_owner(generation=3)
+    scene.add_ours(annotations=stamp(scene.uid, 3))
+    await scene.stale(Create(CONFIG_MAP, named()), "fence", "generation 3")
+
+
+async def test_a_stamp_that_is_ahead_of_the_owner_itself_is_put_back(scene):
+    child = scene.add_ours(annotations=stamp(scene.uid, 7))
+    with pytest.raises(Stale, match="generation 7"):
+        await scene.fence.apply(Patch(CONFIG_MAP, child, EDIT))
+    assert annotations_of(scene.child()) == stamp(scene.uid)
+    assert scene.child()["data"] == child["data"]
+
+
+async def test_nobody_is_told_to_delete_an_object_that_may_only_have_lost_its_labels(scene):
+    scene.add(SECRET, labels={})
+    words = (
+        f"do not delete it, but run `kubectl label --overwrite -n test secret child a=1 {CLUSTER}"
+    )
+    await scene.refused(Create(SECRET, named(labels={"a": "1"})), NameTaken, words)
+
+
+async def test_a_journal_or_a_phase_that_admission_puts_back_is_a_rejection(scene, monkeypatch):
+    child = scene.add_ours()
+    monkeypatch.setattr(scene.store, "update", lambda kind, obj: child)
+    await scene.refused(Patch(CONFIG_MAP, child, EDIT, RETAINED), Rejected, "not keep data.value")
+    await scene.refused(SetStatus(CONFIG_MAP, child, {"phase": "A"}), Rejected, "status.phase")
 
 
 @pytest.mark.parametrize("generation", [1, 2, "mangled"])
