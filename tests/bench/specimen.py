@@ -1,11 +1,15 @@
 """The children of a cluster that Ringkeeper made, to be applied again without Ringkeeper."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shared.api import kinds, node
+from services.cassandra.planning.layout import ordinal_of
+from services.cassandra.planning.operations.form import balanced_tokens
+from services.cassandra.planning.operations.permits import terms
+from shared.api import kinds, names, node
 from shared.api.kinds import Kind
-from shared.api.objects import Obj, annotations_of, key_of, name_of, uid_of
+from shared.api.objects import Obj, key_of, name_of, uid_of
 from shared.kube.client import Kube
 from tests.support.cluster import Cluster
 
@@ -25,11 +29,7 @@ class Specimen:
             for kind in CHILDREN
             for each in cluster.children(kind).values()
         ]
-        permits = {
-            name.removeprefix(cluster.name): annotations_of(pod)[node.PERMIT]
-            for name, pod in cluster.children(kinds.POD).items()
-        }
-        return cls(cluster.name, children, permits)
+        return cls(cluster.name, children, dict(_permits(cluster)))
 
     async def copy(self, kube: Kube, namespace: str, name: str) -> None:
         for kind, text in self.children:
@@ -46,6 +46,19 @@ class Specimen:
 async def admit(kube: Kube, pod: Obj, permit: node.Permit) -> None:
     annotations = {node.PERMIT: permit.copy_with(pod_uid=uid_of(pod)).encode()}
     await kube.patch(kinds.POD, key_of(pod), {"metadata": {"annotations": annotations}})
+
+
+def _permits(cluster: Cluster) -> Iterator[tuple[str, str]]:
+    """As Ringkeeper gave them to a ring of one datacenter. It has since taken them back."""
+    record = cluster.record()
+    (datacenter,) = record.datacenters
+    seeds = cluster.children(kinds.CONFIG_MAP)[names.seeds_name(cluster.name)]["data"]
+    pods = sorted(record.local_members, key=lambda pod: (ordinal_of(pod), pod))
+    form = terms(node.StartMode.FORM, tuple(seeds[node.SEEDS_KEY].split(",")))
+    for position, pod in enumerate(pods):
+        tokens = balanced_tokens(position, len(pods), record.num_tokens_in(datacenter), 0)
+        permit = form.copy_with(id="1", pod_uid="any", tokens=tokens)
+        yield pod.removeprefix(cluster.name), permit.encode()
 
 
 def _as_written(kind: Kind, obj: Obj) -> Obj:

@@ -101,7 +101,7 @@ def _short(picture: Picture, path: str) -> str:
 def _essence(kind: str, obj: Obj) -> Obj:
     metadata, data = obj["metadata"], dict(obj.get("data") or {})
     data |= {key: orjson.loads(text) for key, text in data.items() if text.startswith('{"')}
-    # A spent permit stays on its pod, and says only how that pod once started.
+    # A permit says only how its pod is to start this once.
     annotations = {k: v for k, v in annotations_of(obj).items() if k != node.PERMIT}
     annotations |= {k: orjson.loads(v) for k, v in annotations.items() if v.startswith("{")}
     return {

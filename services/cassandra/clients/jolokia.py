@@ -28,6 +28,10 @@ class ManagementBusy(ManagementError):
     """The node is doing this work already. Ask again later."""
 
 
+class ManagementUnauthorized(ManagementError):
+    """The node was started with another login."""
+
+
 class ManagementUnreachable(ManagementError):
     """No answer came, so work that was asked for may still be running."""
 
@@ -100,7 +104,7 @@ class Jolokia:
                 timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_SECONDS),
             ) as response:
                 if response.status == 401:
-                    raise ManagementError(f"{self._address} refused the management password")
+                    raise ManagementUnauthorized(f"{self._address} refused the management password")
                 if response.status in (502, 503, 504):  # a proxy's, never the agent's
                     raise ManagementUnreachable(f"{self._address} answered HTTP {response.status}")
                 if response.status != 200:

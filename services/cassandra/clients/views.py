@@ -10,6 +10,7 @@ from services.cassandra.clients.beans import Attribute
 from services.cassandra.clients.jolokia import (
     Jolokia,
     ManagementError,
+    ManagementUnauthorized,
     ManagementUnreachable,
     Reply,
 )
@@ -112,7 +113,7 @@ async def _ask(node: Jolokia, requests: Sequence[Mapping[str, object]]) -> list[
     except ManagementUnreachable as error:
         return NoAnswer(str(error), refused=error.refused)
     except ManagementError as error:
-        return NoAnswer(str(error))
+        return NoAnswer(str(error), unauthorized=isinstance(error, ManagementUnauthorized))
     for reply in replies:
         # Unlike a bean that is not there yet, these will not pass.
         if reply.status == 403 or reply.kind.endswith("AttributeNotFoundException"):

@@ -27,6 +27,7 @@ from services.cassandra.model.snapshot import Snapshot
 from shared.api import kinds
 from shared.api.node import pod_format
 from shared.api.objects import Obj, key_of, uid_of
+from shared.api.quantity import amount
 from shared.cql.client import CqlError
 from shared.kube.client import Kube
 from shared.kube.errors import KubeError
@@ -134,10 +135,7 @@ class Jobs:
                 if pod_format(snapshot.pods[pod]) > 1:
                     await (await access.management(snapshot.pods[pod])).stop(action)
             case commands.ExpandClaim(name, size):
-                claim = snapshot.claims[name]
-                spec = {"resources": {"requests": {"storage": size}}}
-                changes = {"metadata": {"uid": uid_of(claim)}, "spec": spec}
-                await self._kube.patch(kinds.CLAIM, key_of(claim), changes)
+                await expand_claim(self._kube, snapshot.claims[name], size)
             case (
                 commands.SetReplication()
                 | commands.SetOwnReplication()
@@ -148,6 +146,14 @@ class Jobs:
             case _:
                 await role_jobs.carry_out(command, snapshot, access, self._kube)
         return None
+
+
+async def expand_claim(kube: Kube, claim: Obj, size: str) -> None:
+    spec = {"resources": {"requests": {"storage": size}}}
+    changes = {"metadata": {"uid": uid_of(claim)}, "spec": spec}
+    stored = await kube.patch(kinds.CLAIM, key_of(claim), changes)
+    if amount(stored["spec"]["resources"]["requests"]["storage"]) < amount(size):
+        raise KubeError("a mutating webhook or policy puts its size back")
 
 
 async def _over_cql(

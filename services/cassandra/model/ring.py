@@ -70,6 +70,7 @@ class NoAnswer:
 
     error: str
     refused: bool = False  # nothing listens, so no JVM runs at that address
+    unauthorized: bool = False  # it refuses the management Secret's login
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,7 @@ class Snapshot:
     lost_hosts: frozenset[str] = frozenset()  # its node is gone or no longer reports
     unmatched: frozenset[str] = frozenset()  # told of a cordon, yet its selector matches no Node
     refused_pods: Mapping[str, str] = field(default_factory=dict)  # why each is not created
+    lost_annotations: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     failed_writes: Mapping[str, FailedWrite] = field(default_factory=dict)  # by `write_id`
     cql: CqlFacts = CqlFacts()
     seeds: Seeds = field(default_factory=Seeds)

@@ -15,6 +15,7 @@ Write = Create | Patch | Delete
 class FailedWrite:
     reason: str | None = None  # of a refusal. None if it was accepted, and may have been undone
     message: str = ""
+    is_due: bool = False  # whatever undid it may have been removed since
 
 
 def target_of(step: Write) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from services.cassandra.model import pods
 from shared.api import kinds, names
 from shared.api.machines import HOSTNAME
-from shared.api.objects import Key, Obj, has_condition, labels_of
+from shared.api.objects import Key, Obj, has_condition, labels_of, name_of
 from shared.kube.client import Kube
 from shared.kube.errors import KubeError
 
@@ -42,7 +42,9 @@ async def _disk_is_gone(kube: Kube, claim: Obj) -> bool:
         return False  # a network disk can follow its pod to another node
     nodes = (await kube.listing(kinds.NODE, metadata_only=True)).items
     pinned = any(labels_of(node).get(key) in values for node in nodes for key, values in pins)
-    return bool(nodes) and not pinned
+    # A Node that has only lost its labels still has the disk.
+    named = any(name_of(node) in values for node in nodes for _, values in pins)
+    return bool(nodes) and not (pinned or named)
 
 
 def _pins(volume: Obj) -> list[tuple[str, list[str]]]:

@@ -25,6 +25,7 @@ from services.cassandra.observe.probes import Probes
 from services.cassandra.observe.refused_pods import RefusedPods
 from services.cassandra.observe.ring_lock import Connect, LockWatcher
 from services.cassandra.observe.seeds import SeedSurveyor
+from services.cassandra.observe.unannotated import find_lost_annotations
 from services.cassandra.observe.unlabelled import Unlabelled
 from services.cassandra.observe.unmatched_pods import find_unmatched
 from services.cassandra.observe.views import confirm_views, read_views
@@ -42,6 +43,7 @@ from shared.api.tls import TlsStage
 from shared.kube.client import Kube
 from shared.runtime.compute import compute
 from shared.workloads.intent import intent_of
+from shared.workloads.pods import unschedulable_reason
 
 Source = Callable[[Kind], Awaitable[Sequence[Obj]]]  # a cluster's objects of one kind
 
@@ -196,7 +198,10 @@ class Observer:
             return snapshot
         snapshot = await self._unlabelled.with_record(snapshot)
         record = record_in(snapshot)
-        return await self._unlabelled.with_members(snapshot, record) if record else snapshot
+        if record is None:
+            return snapshot
+        snapshot = await self._unlabelled.with_members(snapshot, record)
+        return replace(snapshot, lost_annotations=await find_lost_annotations(self._kube, snapshot))
 
     async def _with_ring(self, snapshot: Snapshot, record: RingRecord) -> Snapshot:
         """Any views that the snapshot comes with are kept if a part of the ring confirms them."""
@@ -217,11 +222,12 @@ class Observer:
         )
 
         targets = [target.pod for each in record.operations for target in each.targets]
+        unplaced = [name for name, pod in snapshot.pods.items() if unschedulable_reason(pod)]
         suspects = [
             pod
-            for pod in {*record.local_members, *targets}
+            for pod in {*record.local_members, *targets, *unplaced}
             if not isinstance(views.get(pod), NodeView)
-            and not _is_stopped(record, pod)
+            and (pod in snapshot.pods or not _is_stopped(record, pod))
             and not self._has_ready_host(snapshot, pod)
         ]
         hosts, disks = await find_losses(self._kube, suspects, snapshot.pods, snapshot.claims)

@@ -6,16 +6,27 @@ from dataclasses import replace
 
 from services.cassandra.manifests.pod import COMPONENT
 from services.cassandra.model.snapshot import Snapshot
-from shared.api import kinds, labels, names
+from services.cassandra.planning.layout import stateful_set_of
+from shared.api import kinds, labels, names, node
 from shared.api.kinds import Kind
-from shared.api.merging import is_ours
-from shared.api.objects import Key, Obj, annotations_of, key_of, labels_of, name_of, uid_of
+from shared.api.merging import is_ours, overlay
+from shared.api.objects import (
+    Key,
+    Obj,
+    annotations_of,
+    controller_of,
+    key_of,
+    labels_of,
+    name_of,
+    uid_of,
+)
 from shared.api.record import RingRecord
 from shared.kube.client import Kube
+from shared.kube.ownership import LAST_APPLIED, stamped_uid
 
 # Every restart leaves a pod missing for a moment, and a new ring all of them.
 ASK_AFTER_SECONDS = 2.0
-_MOST_READS = 8  # of pods and of claims, in one pass
+_MOST_READS = 8  # of each kind, in one pass
 
 _Proof = Callable[[Obj], bool]
 
@@ -38,6 +49,10 @@ class Unlabelled:
 
     async def with_members(self, snapshot: Snapshot, record: RingRecord) -> Snapshot:
         owner = snapshot.owner
+        if sets := await self._read(kinds.STATEFUL_SET, dict(_sets(snapshot, record)), owner):
+            snapshot = replace(snapshot, stateful_sets={**snapshot.stateful_sets, **sets})
+        if secrets := await self._read(kinds.SECRET, dict(_secrets(snapshot)), owner):
+            snapshot = replace(snapshot, secrets={**snapshot.secrets, **secrets})
         pods = await self._read(kinds.POD, dict(_pods(snapshot)), owner, ASK_AFTER_SECONDS)
         claims = await self._read(kinds.CLAIM, dict(_claims(snapshot, record)), owner)
         if not (pods or claims):
@@ -52,15 +67,53 @@ class Unlabelled:
         now, before = time.monotonic(), self._due.get(kind, {})
         due = self._due[kind] = {name: before.get(name, now + delay) for name in missing}
         selector = labels.component_selector(name_of(owner), COMPONENT)
+        if kind == kinds.SECRET:
+            selector = {labels.CLUSTER: name_of(owner)}
         found = {}
         for name in sorted((n for n in due if due[n] <= now), key=due.__getitem__)[:_MOST_READS]:
-            obj = await self._kube.get(kind, Key(key_of(owner).namespace, name))
+            key = Key(key_of(owner).namespace, name)
+            obj = await self._kube.get(kind, key, metadata_only=kind == kinds.SECRET)
+            if obj and kind == kinds.SECRET:
+                # kubectl keeps a copy of the values there.
+                obj = overlay(obj, {"metadata": {"annotations": {LAST_APPLIED: None}}})
             # One that has its labels is on its way to the cache, which must not be overtaken.
             if obj and not selector.items() <= labels_of(obj).items() and missing[name](obj):
                 found[name] = obj
             else:
                 due[name] = now + ASK_AFTER_SECONDS
         return found
+
+
+def _sets(snapshot: Snapshot, record: RingRecord) -> Iterator[tuple[str, _Proof]]:
+    """Nobody can change a StatefulSet's selector."""
+    selector = labels.component_selector(name_of(snapshot.owner), COMPONENT).items()
+
+    def selects_our_pods(found: Obj) -> bool:
+        return bool(selector <= found["spec"]["selector"].get("matchLabels", {}).items())
+
+    for name in filter(None, map(stateful_set_of, record.local_members)):
+        if name not in snapshot.stateful_sets:
+            yield name, selects_our_pods
+
+
+def _secrets(snapshot: Snapshot) -> Iterator[tuple[str, _Proof]]:
+    """Those without which no member can be reached. Nobody can change what a pod mounts."""
+
+    def is_unclaimed(found: Obj) -> bool:
+        marks = stamped_uid(found), controller_of(found), labels_of(found).get(labels.CLUSTER)
+        return is_ours(found, snapshot.owner) or not any(marks)
+
+    cluster = name_of(snapshot.owner)
+    for volume, name in (
+        (node.MANAGEMENT_VOLUME, names.management_name(cluster)),
+        (node.TLS_VOLUME, names.tls_name(cluster)),
+    ):
+        if name not in snapshot.secrets and any(
+            each["name"] == volume and each.get("secret", {}).get("secretName") == name
+            for pod in snapshot.pods.values()
+            for each in pod["spec"].get("volumes", ())
+        ):
+            yield name, is_unclaimed
 
 
 def _pods(snapshot: Snapshot) -> Iterator[tuple[str, _Proof]]:

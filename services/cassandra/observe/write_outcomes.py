@@ -1,6 +1,5 @@
 """What became of the last write to each of a cluster's children."""
 
-import math
 import time
 from collections.abc import Mapping
 
@@ -8,6 +7,8 @@ from services.cassandra.model.writes import FailedWrite, Write, target_of, write
 from shared.api.objects import Obj, version_of
 
 RETRY_SECONDS = 4.0
+RETRY_UNDONE_SECONDS = 60.0
+_DUE = FailedWrite(is_due=True)
 
 
 class WriteOutcomes:
@@ -16,7 +17,8 @@ class WriteOutcomes:
 
     def accepted(self, step: Write, result: Obj) -> None:
         """A plan that asks the same of this very result shows that the write was undone."""
-        self._last[target_of(step)] = write_id(step, version_of(result)), FailedWrite(), math.inf
+        due = time.monotonic() + RETRY_UNDONE_SECONDS
+        self._last[target_of(step)] = write_id(step, version_of(result)), FailedWrite(), due
 
     def refused(self, step: Write, reason: str, message: str) -> None:
         due = time.monotonic() + RETRY_SECONDS
@@ -24,4 +26,8 @@ class WriteOutcomes:
 
     def standing(self) -> Mapping[str, FailedWrite]:
         now = time.monotonic()
-        return {key: outcome for key, outcome, due in self._last.values() if due > now}
+        return {
+            key: outcome if due > now else _DUE
+            for key, outcome, due in self._last.values()
+            if due > now or outcome.reason is None
+        }

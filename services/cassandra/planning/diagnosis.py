@@ -1,8 +1,9 @@
 """Why a member's pod is not up, since when, and what the user can do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
+from services.cassandra.manifests.pod import rendering_of
 from services.cassandra.model import pods
 from services.cassandra.model.ring import NoAnswer, NodeView
 from services.cassandra.planning import fences, outside_addresses
@@ -24,6 +25,7 @@ PATIENCE = timedelta(minutes=10)
 SCHEDULING_GRACE = timedelta(seconds=5)
 CORDONED = "were unschedulable"  # in the scheduler's words
 NO_SOURCE = "every other replica of some of its ranges is down"
+_OUTAGES = (Stall.MEMBER_LOST, Stall.NODE_UNREACHABLE, Stall.POD_REFUSED)
 
 
 def is_broken(state: ClusterState, pod: Obj) -> bool:
@@ -49,6 +51,12 @@ def trouble_among(state: ClusterState, among: Iterable[str], otherwise: Progress
     return found or Wait(otherwise, "Waiting for the ring to answer.")
 
 
+def outages(state: ClusterState, among: Iterable[str]) -> Iterator[Wait]:
+    """The troubles that no waiting ends, for an operation that needs these pods."""
+    troubles = (trouble(state, pod, Progress.MEMBERS_DOWN) for pod in among)
+    return (each for each in troubles if each.reason in _OUTAGES)
+
+
 def trouble(state: ClusterState, name: str, otherwise: Progress) -> Wait:
     """Why this pod is not up, since when, and what the user can do."""
     wait = fences.trouble(state, name) or _trouble(state, name, otherwise)
@@ -72,11 +80,8 @@ def found_no_source(state: ClusterState, pod: str) -> bool:
 
 def _trouble(state: ClusterState, name: str, otherwise: Progress) -> Wait:
     pod = state.pod(name)
-    if name in state.snapshot.lost_disks and name in state.record.local_members:
-        return Wait(
-            Stall.MEMBER_LOST,
-            f"The node that held the disk of {name} is gone. {_replace_hint(state, name)}",
-        )
+    if name in state.snapshot.lost_disks and (wait := _without_its_disk(state, name)):
+        return wait
     if not state.operation_on(name) and found_no_source(state, name):
         return Wait(
             Stall.MEMBER_LOST, f"The member in {name} is lost. {_replace_hint(state, name)}"
@@ -114,9 +119,43 @@ def _trouble(state: ClusterState, name: str, otherwise: Progress) -> Wait:
         return Wait(
             Stall.POD_FAILING,
             f"Pod {name} is failing since {clock(since)}: {failure.rstrip('.')}. Correct or "
-            "revert the spec, and the pod takes the change by itself.",
+            f"revert the spec, and the pod takes the change by itself.{_edit_hint(state, pod)}",
         )
     return _quiet_trouble(state, name, pod, otherwise)
+
+
+def _without_its_disk(state: ClusterState, name: str) -> Wait | None:
+    if name in state.record.local_members:
+        return Wait(
+            Stall.MEMBER_LOST,
+            f"The node that held the disk of {name} is gone. {_replace_hint(state, name)}",
+        )
+    if (pod := state.pod(name)) and unschedulable_reason(pod):
+        claims = " ".join(map(name_of, state.claims_of(name)))
+        return Wait(
+            Stall.POD_UNSCHEDULABLE,
+            f"The node that held the disk of {name} is gone, and that pod is not a member yet. "
+            f"Run `kubectl delete pvc {claims}`, and it gets a new disk.",
+        )
+    return None
+
+
+def _edit_hint(state: ClusterState, pod: Obj) -> str:
+    """It is not recreated unasked, since a webhook may give every pod another image."""
+    template = state.rack_of(name_of(pod)).template
+    if template is None or rendering_of(template) != rendering_of(pod):
+        return ""
+    if _images(template).items() <= _images(pod).items():
+        return ""
+    return (
+        " Its images are not those of its StatefulSet: if someone has edited them, run "
+        f"`kubectl delete pod {name_of(pod)}`."
+    )
+
+
+def _images(pod: Obj) -> dict[str, str | None]:
+    containers = (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
+    return {each["name"]: each.get("image") for each in containers}
 
 
 def _unschedulable(
@@ -173,6 +212,13 @@ def _quiet_trouble(state: ClusterState, name: str, pod: Obj, otherwise: Progress
             f"A service mesh's proxy stands before the management port of {name}, so nothing "
             f"shows whether Cassandra runs there: {view.error}. A new pod bypasses it: if the log "
             f"says that it waits for a permit, run `kubectl delete pod {name}`.",
+        )
+    if view.unauthorized:
+        return Wait(
+            Stall.CREDENTIALS_UNUSABLE,
+            f"Pod {name} was made with another login than Secret "
+            f"{names.management_name(state.cluster)} has now. Restore it; or, once every other "
+            f"member's pod is ready, run `kubectl delete pod {name}`.",
         )
     if not view.refused:
         return Wait(otherwise, f"Cassandra in {name} does not answer: {view.error}.")

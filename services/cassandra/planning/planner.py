@@ -157,6 +157,8 @@ def _decide(state: ClusterState, spec: K8ssandraSpec) -> tuple[Decision, Converg
         applying = Wait(Progress.APPLYING, "Updating the cluster's objects.")
         wait = None if state.record.operations else applying
         return Decision(steps=objects.steps, wait=wait), objects
+    if objects.retries:  # with no report, so that a lasting webhook makes no status flap
+        return Decision(steps=objects.retries), objects
     return broken_pods.recreate_pod(state) or scheduling.decide(state), objects
 
 

@@ -15,8 +15,6 @@ from shared.api.k8ssandra import Cassandra
 from shared.api.labels import OWNER_UID
 from shared.api.merging import converge, overlay, replacing, with_user_metadata
 from shared.api.names import child_name
-from shared.api.node import PERMIT, Permit
-from shared.api.objects import annotations_of
 from shared.api.steps import Create
 from tests.unit.ring.world import scenes, specs
 from tests.unit.ring.world.store import merge_patch
@@ -141,8 +139,8 @@ def test_initial_members_of_equal_datacenters_share_no_token_and_racks_alternate
     world = scenes.ready(specs.datacenter("dc1", 4, "ab"), specs.datacenter("dc2", 4, "ab"))
     owners = {
         token: name
-        for name, pod in world.store.all(kinds.POD).items()
-        for token in Permit.decode(annotations_of(pod)[PERMIT]).tokens
+        for name, process in world.cassandra.processes.items()
+        for token in process.permit.tokens
     }
     assert len(owners) == 8 * 16
     racks = [owners[token].split("-")[2] for token in sorted(owners) if "dc1" in owners[token]]

@@ -8,7 +8,7 @@ from services.cassandra.model.ring import Keyspace, NoAnswer, NodeView, WorkType
 from services.cassandra.model.ring_state import RingState
 from services.cassandra.planning import planner
 from services.cassandra.planning.decision import Stall
-from shared.api import kinds, labels, node
+from shared.api import kinds, labels
 from shared.api.node import PERMIT, Permit
 from shared.api.objects import annotations_of, name_of
 from shared.api.operations import OperationType
@@ -299,15 +299,12 @@ def test_a_deleted_resource_takes_only_its_own_data_and_only_if_asked(policy, st
         assert [type(step) for step in steps] == [PatchOwner]
 
 
-def test_a_leaving_member_loses_the_permit_that_could_start_it_on_an_empty_volume():
+@pytest.mark.parametrize("pod", [B, FOURTH])
+def test_a_member_whose_disk_is_emptied_does_not_start_again_on_its_first_permit(pod):
     world = scenes.ready()
-    permitted = {
-        name
-        for name, pod in world.store.all(kinds.POD).items()
-        if node.PERMIT in annotations_of(pod)
-    }
-    scenes.edit(world, datacenters=[specs.datacenter(size=2)])
-    world.run_until(lambda plan: scenes.actions(plan.steps))
-    (target,) = world.record.foremost_operation.targets
-    assert target.pod in permitted
-    assert node.PERMIT not in annotations_of(world.store.get(kinds.POD, target.pod))
+    scenes.resize(world, 4)
+    disk = world.settle().kubelet.disk_of(pod)
+    world.kubelet.crash(pod)
+    disk.host_id, disk.marked, disk.permits = None, False, set()
+    scenes.until_reason(world, "MemberLost")
+    assert pod not in world.cassandra.processes

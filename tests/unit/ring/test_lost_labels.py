@@ -12,14 +12,21 @@ from shared.api.steps import Patch
 from tests.unit.ring.world.scenes import ready
 
 POD, CLAIM, RECORD = "shop-dc1-b-0", "data-shop-dc1-b-0", "shop-ring"
-HELD_IN = {kinds.POD: "pods", kinds.CLAIM: "claims", kinds.CONFIG_MAP: "config_maps"}
+RACK, SECRET = "shop-dc1-b", "shop-management"
+HELD_IN = {
+    kinds.POD: "pods",
+    kinds.CLAIM: "claims",
+    kinds.CONFIG_MAP: "config_maps",
+    kinds.STATEFUL_SET: "stateful_sets",
+    kinds.SECRET: "secrets",
+}
 
 
 class OneObject:
     def __init__(self, obj):
         self._obj = obj
 
-    async def get(self, kind, key):
+    async def get(self, kind, key, metadata_only=False):
         return self._obj if key.name == name_of(self._obj) else None
 
 
@@ -42,7 +49,14 @@ def world(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [(kinds.POD, POD), (kinds.CLAIM, CLAIM), (kinds.CONFIG_MAP, RECORD)]
+    ("kind", "name"),
+    [
+        (kinds.POD, POD),
+        (kinds.CLAIM, CLAIM),
+        (kinds.CONFIG_MAP, RECORD),
+        (kinds.STATEFUL_SET, RACK),
+        (kinds.SECRET, SECRET),
+    ],
 )
 async def test_stripped_labels_are_put_back_and_nothing_else_is_done(world, kind, name):
     steps = planner.plan(await observed(world, kind, name)).steps
@@ -58,6 +72,7 @@ async def test_stripped_labels_are_put_back_and_nothing_else_is_done(world, kind
         (kinds.POD, POD, {"subdomain": "another"}),
         (kinds.CLAIM, CLAIM, {"uid": "another"}),
         (kinds.CONFIG_MAP, RECORD, {"annotations": {}}),
+        (kinds.SECRET, SECRET, {"annotations": {labels.OWNER_UID: "another"}}),
     ],
 )
 async def test_a_namesake_is_left_alone(world, kind, name, changes):

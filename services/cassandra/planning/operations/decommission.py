@@ -18,7 +18,6 @@ from services.cassandra.planning.decision import (
 )
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.layout import ordinal_of, with_datacenter
-from services.cassandra.planning.operations import permits
 from services.cassandra.planning.operations.discarding import discard_pod
 from services.cassandra.planning.operations.replication import (
     alter,
@@ -206,7 +205,7 @@ def _drive(state: ClusterState, operation: Decommission, pod: str, closed: Wait 
     begun = state.ring.trusted_views[pod].mode != "NORMAL"
     unheard = job and job.running and job.started and state.now - job.started > UNHEARD
     if job and job.running and (begun or not unheard):
-        return Decision(wait=_failing(pod, job.failure) if job.failure else wait)
+        return Decision(wait=_failing(state, pod, job.failure) if job.failure else wait)
     if not begun:
         refusal = (
             capacity.refusal(state, pod)
@@ -224,7 +223,7 @@ def _drive(state: ClusterState, operation: Decommission, pod: str, closed: Wait 
                 journal.end(state.record, operation, state.now, Outcome.ABANDONED, detail)
             )
     if job and job.failure:
-        wait = _failing(pod, job.failure)
+        wait = _failing(state, pod, job.failure)
     # Force skips Cassandra's replica count. The system keyspaces of a retiring datacenter would
     # fail it, and 5.0 gets it wrong when resuming. The users' keyspaces were counted above.
     retiring = state.record.datacenters[rack.datacenter].state is not DatacenterState.SERVING
@@ -232,7 +231,7 @@ def _drive(state: ClusterState, operation: Decommission, pod: str, closed: Wait 
     holds_rows = not retiring or _holds_users_rows(state, rack.datacenter)
     work = RunWork(pod, Work(WorkType.DECOMMISSION, force=force, holds_rows=holds_rows))
     order = (StartJob(name, work),) if unheard else state.attempt(name, work)
-    return Decision(steps=(*permits.withdraw(state.pod(pod)), *order), wait=wait)
+    return Decision(steps=order, wait=wait)
 
 
 def _holds_users_rows(state: ClusterState, datacenter: str) -> bool:
@@ -274,11 +273,12 @@ def _streaming(pod: str) -> Wait:
     return Wait(Progress.SHRINKING, f"{pod} is streaming its data to the other members.")
 
 
-def _failing(pod: str, error: str) -> Wait:
+def _failing(state: ClusterState, pod: str, error: str) -> Wait:
+    outage = next(diagnosis.outages(state, (each for each in state.down if each != pod)), None)
     return Wait(
         Stall.OPERATION_FAILING,
         f"Decommissioning {pod} fails: {error}. It is retried; unlockNextOperation lets one other "
-        "operation go first.",
+        f"operation go first.{f' {outage.message}' if outage else ''}",
     )
 
 

@@ -120,8 +120,11 @@ def step(state: ClusterState, operation: Join, refusal: Wait | None) -> Decision
         record = add_cleanup(state, record.with_members([member]), pod)
         return Decision(journal.end(record, operation, state.now))
     obsolete = ordinal_of(pod) >= rack.wanted or state.claim_uid(pod) != target.claim_uid
-    lost = [each for each in state.down if each in state.snapshot.lost_disks]
-    wait = diagnosis.trouble_among(state, (*lost, pod), Progress.GROWING)
+    outage = next(diagnosis.outages(state, state.down), None)
+    wait = diagnosis.trouble(state, pod, Progress.GROWING)
+    # A node that streams may yet finish without that member.
+    if outage and (state.snapshot.lost_disks.intersection(state.down) or ring.runs_no_jvm(pod)):
+        wait = outage
     is_absent = ring.is_accounted_for or membership.has_left_no_trace(state)
     if obsolete and ring.runs_no_jvm(pod) and is_absent:
         detail = "the pod had not joined, and it or its claim is no longer wanted"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from services.cassandra.planning import journal
+from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Wait, waiting
 from services.cassandra.planning.journal import Outcome
@@ -48,6 +48,9 @@ def step(state: ClusterState, operation: Stop, refusal: Wait | None) -> Decision
         # Its claim was deleted after the stop began. The datacenter serves on, and waits its turn.
         record = with_datacenter(state.record, state.rack_of(left[0]).datacenter, stopped=False)
         return Decision(journal.end(record, operation, state.now, Outcome.ABANDONED, kept.message))
+    unreachable = (pod for pod in left if pod in state.snapshot.lost_hosts)
+    if outage := next(diagnosis.outages(state, unreachable), None):
+        return Decision(wait=outage)
     if left:
         return waiting(Progress.STOPPING, f"Waiting for {listed(left)} to drain and stop.")
     return Decision(journal.end(state.record, operation, state.now))

@@ -7,6 +7,7 @@ from services.cassandra.planning import absences, fences
 from services.cassandra.planning.adoption import places
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Step
+from services.cassandra.planning.operations import permits
 from services.cassandra.planning.resources import (
     budgets,
     credentials,
@@ -38,6 +39,7 @@ def child_steps(state: ClusterState) -> tuple[Step, ...]:
         *_cql_service_steps(state),
         *member_services.service_steps(state),
         *_of_each_pod_the_first(*fences.nudges(state), *member_services.address_steps(state)),
+        *permits.withdrawals(state),
     )
 
 

@@ -19,13 +19,16 @@ class Convergence:
     steps: tuple[Step, ...] = ()
     refusal: Wait | None = None
     overridden: tuple[Concern, ...] = ()
+    retries: tuple[Step, ...] = ()  # of writes that were undone
 
 
 def converge_children(state: ClusterState) -> Convergence:
     steps: list[Step] = []
+    retries: list[Step] = []
     refusals, overridden = [], []
     for step in (
         *relabelling.label_steps(state),
+        *relabelling.annotation_steps(state),
         *children.child_steps(state),
         *stateful_sets.stateful_set_steps(state),
     ):
@@ -40,7 +43,8 @@ def converge_children(state: ClusterState) -> Convergence:
                 "it is left as it is. Look for a mutating webhook or policy that sets it."
             )
             overridden.append(Concern(reason="Overridden", message=message))
-    return Convergence(tuple(steps), next(iter(refusals), None), tuple(overridden))
+            retries += [step] * failure.is_due
+    return Convergence(tuple(steps), next(iter(refusals), None), tuple(overridden), tuple(retries))
 
 
 def _failure(state: ClusterState, step: Write) -> FailedWrite | None:

@@ -1,4 +1,4 @@
-"""Putting back the labels by which Kubernetes and Ringkeeper select a ring's objects."""
+"""Putting back the labels and annotations by which a ring's objects are selected and known."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ from services.cassandra.manifests.pod import COMPONENT
 from services.cassandra.planning.cluster_state import ClusterState
 from shared.api import kinds, labels, names
 from shared.api.kinds import Kind
+from shared.api.merging import is_ours
 from shared.api.objects import Obj, is_deleting, labels_of
 from shared.api.steps import Ownership, Patch
 
@@ -15,20 +16,30 @@ def label_steps(state: ClusterState) -> Iterator[Patch]:
     stored = state.snapshot.config_maps[names.record_name(state.cluster)]
     ring = labels.component_labels(state.cluster, COMPONENT)
     yield from _restored(kinds.CONFIG_MAP, stored, ring, ring, Ownership.RETAINED)
+    for secret in state.snapshot.secrets.values():
+        if labels_of(secret).get(labels.CLUSTER) != state.cluster:
+            yield from _restored(kinds.SECRET, secret, ring, ring, Ownership.FOREIGN)
     if state.spec.adopt:  # it moves claims between two sets of labels
         return
     for rack in state.racks:
         selector, usual = rack.place.selector, rack.place.labels
         if rack.stateful_set:
-            yield from _restored(
-                kinds.STATEFUL_SET, rack.stateful_set, usual, usual, Ownership.OWNED
-            )
+            # The fence adopts one that has lost its stamp only once it has its labels.
+            is_stamped = is_ours(rack.stateful_set, state.snapshot.owner)
+            ownership = Ownership.OWNED if is_stamped else Ownership.FOREIGN
+            yield from _restored(kinds.STATEFUL_SET, rack.stateful_set, usual, usual, ownership)
         for pod in (*rack.members, *rack.newcomers):
             if found := state.pod(pod):
                 yield from _restored(kinds.POD, found, selector, usual, Ownership.FOREIGN)
         for pod in dict.fromkeys((*rack.members, *rack.own(state.busy))):
             for claim in state.claims_of(pod):
                 yield from _restored(kinds.CLAIM, claim, selector, usual, Ownership.FOREIGN)
+
+
+def annotation_steps(state: ClusterState) -> Iterator[Patch]:
+    for name, annotations in state.snapshot.lost_annotations.items():
+        changes = {"metadata": {"annotations": dict(annotations)}}
+        yield Patch(kinds.POD, state.snapshot.pods[name], changes, Ownership.FOREIGN)
 
 
 def _restored(

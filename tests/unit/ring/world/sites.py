@@ -159,7 +159,8 @@ class Site(World):
         self.look()
         snapshot = super().snapshot()
         if "caSecretRef" in self.owner["spec"]["cassandra"]["tls"]:
-            issued = {"metadata": {"name": "shop-tls", "annotations": self._stamp()}}
+            marks = {"labels": {labels.CLUSTER: "shop"}, "annotations": self._stamp()}
+            issued = {"metadata": {"name": "shop-tls", **marks}}
             snapshot = replace(snapshot, secrets={**snapshot.secrets, "shop-tls": issued})
         if not (self.record and self.record.site):
             return snapshot

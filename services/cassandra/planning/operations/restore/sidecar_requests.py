@@ -83,6 +83,8 @@ def awaiting(state: ClusterState, doing: str, asked: Round, way_out: str) -> Dec
         name
         for name in asked.left
         if name in snapshot.lost_disks
+        or name in snapshot.lost_hosts
+        or name in snapshot.refused_pods
         or ((pod := state.pod(name)) and diagnosis.is_broken(state, pod))
     ]
     # A member whose Cassandra is broken can still be restored, as long as its sidecar answers.
