@@ -11,6 +11,7 @@ from shared.api import kinds
 from shared.api.labels import MACHINE_POOL
 from shared.api.objects import Key, key_of
 from shared.api.report import State
+from tests.unit.core.memory_kube import MemoryKube
 from tests.unit.ring.world import scenes
 
 LABELS = {"labels": {"team": "shop"}}
@@ -26,7 +27,8 @@ class Scene:
             has_any=lambda kind, _: kind in self.kinds_present,
         )
         settings = SimpleNamespace(helper_image=self.world.helper_image, truncate_seconds=600)
-        self.controller = RingController(SimpleNamespace(cache=cache, settings=settings, kube=None))
+        context = SimpleNamespace(cache=cache, settings=settings, kube=MemoryKube())
+        self.controller = RingController(context)
 
     async def ask(self, snapshot, _):
         self.asked += 1
