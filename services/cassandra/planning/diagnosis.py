@@ -276,6 +276,9 @@ def _replace_hint(state: ClusterState, pod: str) -> str:
 
 def _ways_to_schedule(state: ClusterState, pod: str) -> str:
     ways = "Add capacity, lower the requests or fix the selector"
+    for claim in state.claims_of(pod):
+        if not claim["spec"].get("volumeName") and (asked := claim["spec"].get("storageClassName")):
+            ways += f"; or check StorageClass {asked}, which claim {name_of(claim)} waits for"
     if pod in state.record.local_members:
         return f"{ways}; the pod takes the correction."
     rack = state.rack_of(pod)

@@ -99,6 +99,7 @@ def test_a_wrong_class_stops_at_one_member_and_can_be_taken_back(correction):
     before = pod_uids(world)
     edit(world, storage={"commitLog": {"storageClassName": NO_SUCH_CLASS}})
     world.run_until(lambda _: world.report.reason == "PodUnschedulable")
+    assert f"StorageClass {NO_SUCH_CLASS}" in world.report.message
     run(world)
     assert restarted(world, before) == PODS[:1]
     world.store.delete(kinds.POD, PODS[1])
@@ -309,3 +310,12 @@ def test_a_killed_member_gets_back_the_volume_that_was_taken_from_it():
         edit_top(world, unlockNextOperation=True)
         run(world, 20)
     assert world.settle().with_volume() == PODS[:3]
+
+
+@pytest.mark.parametrize("in_commit_log", [False, True])
+def test_a_member_added_in_the_edit_that_changes_a_class_gets_the_new_class(in_commit_log):
+    world, fast = ring(**OWN), {"storageClassName": "fast"}
+    edit(world, storage={"commitLog": fast} if in_commit_log else fast)
+    resize(world, 4)
+    name = CLAIMS[3] if in_commit_log else names.claim_name(PODS[3])
+    assert world.settle().store.get(kinds.CLAIM, name)["spec"].get("storageClassName") == "fast"

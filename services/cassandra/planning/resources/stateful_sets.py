@@ -79,10 +79,10 @@ def _update(state: ClusterState, rack: Rack, current: Obj, changes: Obj) -> Iter
         rack.in_spec and _claim_template_differs(rack, current) and _all_claimed(state, rack)
     )
     is_remade = is_outdated and not _awaited_claims(state, rack)
-    if is_mismatched:
-        grows = changes.get("replicas", 0) > rack.replicas
-        left_to_the_next = ("template", "replicas") if is_remade and grows else ("template",)
-        changes = {field: to for field, to in changes.items() if field not in left_to_the_next}
+    # A new member's claim is for life, so it must come from the new claim template.
+    grows = is_remade and changes.get("replicas", 0) > rack.replicas
+    left_to_the_next = {"template": is_mismatched, "replicas": grows}
+    changes = {field: to for field, to in changes.items() if not left_to_the_next.get(field)}
     if changes or not _is_marked(state, current):
         yield templates.written(current, changes)
     elif is_remade:
