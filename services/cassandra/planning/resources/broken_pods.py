@@ -121,7 +121,9 @@ def _is_idle(state: ClusterState, name: str, pod: Obj) -> bool:
     if streams and view is None and not state.ring.runs_no_jvm(name):
         return False  # a timeout proves nothing, and a stream keeps a pod unready for hours
     # A pod at the gate is not given a permit while it is outdated, so it would wait for ever.
-    at_gate = busy and state.ring.runs_no_jvm(name) and not _is_restoring(state)
+    # One whose restart has failed takes a correction at once, say for a volume that it lacks.
+    has_turn = busy or name == state.record.failed_restart
+    at_gate = has_turn and state.ring.runs_no_jvm(name) and not _is_restoring(state)
     return at_gate or awaits_address(pod) or diagnosis.is_broken(state, pod)
 
 

@@ -8,6 +8,7 @@ from shared.api import kinds, names, node
 from shared.api.objects import annotations_of, condition_of, is_deleting, name_of, uid_of
 from tests.unit.ring.world.cassandra import Disk, ExitError
 
+NO_SUCH_VOLUME = {"name": "extra", "secret": {"secretName": "typo"}}
 NOWHERE = {"zone": "nowhere"}
 MISSING_PATCH = ".99"  # no image has a version that ends so
 LONGEST_BACK_OFF = 40
@@ -88,6 +89,9 @@ class Kubelet:
         name, container = name_of(pod), self._containers[uid_of(pod)]
         if pod["spec"]["containers"][0]["image"].endswith(MISSING_PATCH):
             self._report(pod, container, {"waiting": {"reason": "ImagePullBackOff"}})
+            return
+        if NO_SUCH_VOLUME in pod["spec"]["volumes"]:
+            self._report(pod, container, {"waiting": {"reason": "PodInitializing"}})
             return
         if name in self._cassandra.processes and self._is_listed(pod, node.FENCED_KEY):
             self._cassandra.stop(name, cleanly=True)
