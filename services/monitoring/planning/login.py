@@ -45,6 +45,11 @@ def lacking(view: View) -> Obj | None:
     return next((each for each in found if not _settings(each).get(SETTING)), None)
 
 
+def was_declined(holder: Obj) -> bool:
+    """Whether it lacks one by `login: false`. The intent of release 0.1.0 has no such setting."""
+    return _settings(holder).get(SETTING) is False
+
+
 def pod_spec(view: View, image: str, upstream: str = LOOPBACK) -> Obj:
     """What the proxy adds to a pod."""
     mounts = {f"{_LOGINS}/{user}": f"login-{user}" for user in ("admin", "reader")}

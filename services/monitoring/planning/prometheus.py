@@ -48,9 +48,10 @@ def _wanted(snapshot: Snapshot, delegates: bool) -> tuple[list[Child], Report]:
         return existing.wanted(snapshot, delegates)
     render = _delegated if delegates else _plain
     workload, current = render(view, None), login.lacking(view)
-    # One that runs without a login gets it when its pod is replaced anyway.
+    # One of an earlier release, without a login, gets it when its pod is replaced anyway.
     is_unchanged = current and intent.same_intent(current, _intent_holder(workload[-1]))
-    kept = kept_pods.find(view) if spec.login and is_unchanged else None
+    is_upgraded = current and is_unchanged and not login.was_declined(current)
+    kept = kept_pods.find(view) if spec.login and is_upgraded else None
     if spec.login and not kept:
         if danger := next(open_ports(spec.pod_template), None):
             raise delegation.InvalidSpec(f"prometheus.podTemplate: {danger}.")
@@ -203,8 +204,9 @@ def _delegated(view: View, proxy: str | None) -> list[Child]:
 
 
 def _settings(view: View, proxy: str | None) -> Obj:
+    is_kept = view.spec.prometheus.login and proxy is None
     return {
-        login.SETTING: proxy is not None,
+        **({} if is_kept else {login.SETTING: proxy is not None}),
         "retention": _retention(view),
         "mostStored": _most_stored(view),
         "scrapeSeconds": _seconds(view),

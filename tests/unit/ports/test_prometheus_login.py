@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from copy import deepcopy
 
 import pytest
@@ -56,9 +57,25 @@ def test_a_new_one_has_it_and_grafana_follows(crds):
         assert source["secureJsonData"] == {"basicAuthPassword": "$PROMETHEUS_PASSWORD"}
 
 
+def as_in_release_0_1(value):
+    """Takes the setting out of every intent, however deeply that is quoted."""
+    for key, each in value.items():
+        if isinstance(each, dict):
+            as_in_release_0_1(each)
+        elif isinstance(each, str):
+            value[key] = re.sub(r'\\*"login\\*":false,', "", each)
+
+
+@both_ways
+def test_turning_it_on_replaces_the_pod(crds):
+    world = World("prometheus", crds, login=False).running()
+    assert has_login(world.edit(login=True).settle())
+
+
 @both_ways
 def test_a_running_one_keeps_its_pod_and_its_ingress_is_closed_at_once(crds):
     world = World("prometheus", crds, login=False, ingress={"enabled": True}).running()
+    as_in_release_0_1(world.objects)
     before, grafana = workload(world), deepcopy(grafana_beside(world).one(kinds.DEPLOYMENT))
     world.edit(login=True).settle()
     assert workload(world) == before
