@@ -6,7 +6,7 @@ from typing import Never
 
 from services.cassandra.network import foreign, planner, rules
 from services.cassandra.network.planner import Snapshot
-from shared.api import kinds, labels
+from shared.api import expose, kinds, labels
 from shared.api.kinds import Kind
 from shared.api.medusa import NETWORK_POLICY
 from shared.api.objects import Key, Obj, key_of, labels_of, name_of
@@ -25,21 +25,24 @@ class PolicyController(Controller[Snapshot, Never]):
         self._listed: dict[str, tuple[float, Sequence[Obj]]] = {}
 
     def keys(self, kind: Kind, obj: Obj) -> Iterable[Key]:
-        """Pods matter only beside a user's policy, which may select some of them."""
+        """Pods matter only if they are exposed, or beside a user's policy that may select some."""
         if kind == kinds.CONFIG_MAP:  # only the record of a ring that was joined matters
             return super().keys(kind, obj) if foreign.may_list_members(obj) else ()
         _, selectors = self._listed.get(key_of(obj).namespace, (0, ()))
-        return super().keys(kind, obj) if kind != kinds.POD or selectors else ()
+        is_exposed = not labels_of(obj).keys().isdisjoint((expose.FOR_CLIENTS, expose.FOR_PEERS))
+        return super().keys(kind, obj) if kind != kinds.POD or selectors or is_exposed else ()
 
     async def observe(self, owner: Obj) -> Snapshot:
         key, cache, settings = key_of(owner), self.context.cache, self.context.settings
+        config_maps = cache.of_cluster(kinds.CONFIG_MAP, *key)
         return Snapshot(
             owner,
             {name_of(each): each for each in cache.of_cluster(NETWORK_POLICY, *key)},
             cache.of_cluster(kinds.POD, *key),
             await self._users_selectors(key.namespace) if planner.is_wanted(owner) else (),
             rules.ringkeeper_peers(settings.calls_from, settings.namespace),
-            foreign.networks(owner, cache.of_cluster(kinds.CONFIG_MAP, *key)),
+            foreign.networks(owner, config_maps),
+            foreign.refuses_adoption(owner, config_maps),
         )
 
     def plan(self, snapshot: Snapshot) -> Plan[Never]:

@@ -33,6 +33,7 @@ class Snapshot:
     users_selectors: Sequence[Obj] = ()  # of the namespace's other policies for incoming traffic
     ringkeeper: Sequence[Obj] = ()  # the peers that its services are
     foreign: Sequence[str] = ()  # the networks of members that others manage
+    refuses_adoption: bool = False
 
 
 def policy_name(cluster: str, component: str = "cassandra", *place: str) -> str:
@@ -95,7 +96,7 @@ def _wanted(snapshot: Snapshot) -> Iterator[Obj]:
             yield _policy(cluster, policy_name(cluster, component, *place), selector | here, rest)
         internal = rules.internal(cluster, component, snapshot.ringkeeper)
         internal += rules.foreign_gossip(snapshot.foreign)
-        internal += rules.old_pods_gossip(snapshot.owner)
+        internal += [] if snapshot.refuses_adoption else rules.old_pods_gossip(snapshot.owner)
         admitted = internal if governed else [*internal, *rest]
         yield _policy(cluster, policy_name(cluster, component), selector, admitted)
     yield from _for_outsiders(snapshot)

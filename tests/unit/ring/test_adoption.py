@@ -3,6 +3,7 @@
 import pytest
 
 from services.cassandra.model.ring import WorkType
+from services.cassandra.network import foreign
 from services.cassandra.network import planner as policies
 from services.cli.adoption import quiet_period
 from services.cli.adoption.kinds import DATACENTER
@@ -15,6 +16,7 @@ from tests.support.old_rings import Bitnami, CassOperator
 from tests.unit.ring.world import scenes
 from tests.unit.ring.world.cassandra import GC_GRACE_SECONDS
 from tests.unit.ring.world.old_ring import OldWorld
+from tests.unit.ring.world.store import merge_patch
 
 LAYOUTS = pytest.mark.parametrize("layout", [CassOperator(), Bitnami()], ids=["operator", "chart"])
 FIRST, SECOND, THIRD = (f"shop-dc1-r{each}-0" for each in (1, 2, 3))
@@ -101,6 +103,16 @@ def test_the_clients_service_has_both_kinds_of_pod_meanwhile(new, layout):
     (policy,) = policies.plan(policies.Snapshot(world.owner)).steps
     admitted = [peer for rule in policy.obj["spec"]["ingress"] for peer in rule.get("from", ())]
     assert {"podSelector": {"matchLabels": world.plan.adoption.pod_labels}} in admitted
+
+
+def test_an_adoption_that_is_refused_admits_no_pod_to_gossip():
+    world = scenes.ready()
+    owner = merge_patch(world.owner, {"spec": {"cassandra": {"adopt": {"podLabels": {"a": "b"}}}}})
+    refused = foreign.refuses_adoption(owner, [*world.store.all(kinds.CONFIG_MAP).values()])
+    plans = (
+        policies.plan(policies.Snapshot(o, refuses_adoption=refused)) for o in (owner, world.owner)
+    )
+    assert next(plans) == next(plans)
 
 
 def _writes_until_the_end(world):

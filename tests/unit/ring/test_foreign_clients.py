@@ -1,6 +1,7 @@
 """Talking to a ring that others manage: its seeds, its replication maps and its addresses."""
 
 import asyncio
+import json
 import ssl
 from contextlib import asynccontextmanager, closing, nullcontext
 from datetime import UTC, datetime
@@ -17,12 +18,14 @@ from services.cassandra.model.survey import NoSurvey, Seeds
 from services.cassandra.network import foreign, planner
 from services.cassandra.observe import seeds
 from services.cassandra.observe.observer import Observer
+from services.cassandra.planning.accepted_spec import SPEC_KEY
 from services.cassandra.tls import certificates, renewal
 from services.cli.screen import show
 from services.cli.status_view import cluster_screen
 from shared.api import kinds
 from shared.api.join import Joined
 from shared.api.node import GOSSIP_PORT
+from shared.api.record import DATA_KEY
 from shared.cql.client import CqlError, LoginRefused, connect
 from shared.cql.credentials import Credentials
 from shared.workloads.ring_listing import ring_listing
@@ -163,3 +166,13 @@ async def test_a_seed_is_trusted_for_its_authority_and_shown_the_members_certifi
         with nullcontext() if is_trusted else pytest.raises(CqlError, match="verify failed"):
             async with connect(*server.sockets[0].getsockname(), None, access.seed_tls):
                 pass
+
+
+def test_a_mistyped_network_leaves_the_accepted_ones_admitted():
+    def spec(network):
+        return {"cassandra": {"site": {"name": "west", "allowFrom": [network]}}}
+
+    owner = {"metadata": {"name": "shop"}, "spec": spec("10.2.0.1/16")}
+    data = {SPEC_KEY: json.dumps(spec("10.1.0.0/16")), DATA_KEY: ""}
+    stored = {"metadata": {"name": "shop-ring"}, "data": data}
+    assert foreign.networks(owner, [stored]) == ["10.1.0.0/16"]
