@@ -3316,15 +3316,16 @@ spec:
                         required:
                         - name
                         type: object
-                        description: The MachineClass, in this namespace. A change replaces the machine.
+                        description: The MachineClass, in this namespace. A change in a MachineDeployment
+                          rolls it.
                       version:
                         maxLength: 256
                         type: string
-                        description: The Kubernetes version. A change replaces the machine.
+                        description: The Kubernetes version. A change in a MachineDeployment rolls it.
                       failureDomain:
                         maxLength: 63
                         type: string
-                        description: The zone. A change replaces the machine.
+                        description: The zone. A change in a MachineDeployment rolls it.
                       nodeTemplate:
                         properties:
                           labels:
@@ -3576,15 +3577,16 @@ spec:
                         required:
                         - name
                         type: object
-                        description: The MachineClass, in this namespace. A change replaces the machine.
+                        description: The MachineClass, in this namespace. A change in a MachineDeployment
+                          rolls it.
                       version:
                         maxLength: 256
                         type: string
-                        description: The Kubernetes version. A change replaces the machine.
+                        description: The Kubernetes version. A change in a MachineDeployment rolls it.
                       failureDomain:
                         maxLength: 63
                         type: string
-                        description: The zone. A change replaces the machine.
+                        description: The zone. A change in a MachineDeployment rolls it.
                       nodeTemplate:
                         properties:
                           labels:
@@ -3763,15 +3765,16 @@ spec:
                 required:
                 - name
                 type: object
-                description: The MachineClass, in this namespace. A change replaces the machine.
+                description: The MachineClass, in this namespace. A change in a MachineDeployment rolls
+                  it.
               version:
                 maxLength: 256
                 type: string
-                description: The Kubernetes version. A change replaces the machine.
+                description: The Kubernetes version. A change in a MachineDeployment rolls it.
               failureDomain:
                 maxLength: 63
                 type: string
-                description: The zone. A change replaces the machine.
+                description: The zone. A change in a MachineDeployment rolls it.
               nodeTemplate:
                 properties:
                   labels:
@@ -3834,6 +3837,12 @@ spec:
             x-kubernetes-validations:
             - message: class is immutable
               rule: self.class.name == oldSelf.class.name
+            - message: version is immutable
+              rule: has(self.version) == has(oldSelf.version) && (!has(self.version) || self.version ==
+                oldSelf.version)
+            - message: failureDomain is immutable
+              rule: has(self.failureDomain) == has(oldSelf.failureDomain) && (!has(self.failureDomain)
+                || self.failureDomain == oldSelf.failureDomain)
           status:
             properties:
               conditions:

@@ -6,6 +6,7 @@ generation. While it is too early to say, what was said about this generation st
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeVar
 
 from services.aggregator import pacing
@@ -16,14 +17,16 @@ from shared.api.conditions import condition, describes, read_status
 from shared.api.findings import whole_checkup
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.kinds import K8SSANDRA
-from shared.api.objects import Obj, generation_of, uid_of
+from shared.api.objects import Obj, generation_of, name_of, uid_of
 from shared.api.outline import refusal_of
-from shared.api.report import Report, State
+from shared.api.report import Concern, Report, State
 from shared.api.status import ComponentStatus, Condition, K8ssandraStatus
 from shared.api.steps import Plan, SetStatus
+from shared.workloads import spec_checks
 
 _Fact = TypeVar("_Fact")
 
+_MOST_FAULTS = 8
 _WORST_FIRST = (State.STALLED, State.RECONCILING, State.SUSPENDED, State.READY)
 _STATE_CONDITIONS = (State.READY, State.RECONCILING, State.STALLED)
 
@@ -77,6 +80,9 @@ def _status(
     ring = latest.get("cassandra") or old
     up, wanted = sum(dc.up for dc in ring.datacenters), sum(dc.size for dc in ring.datacenters)
     warnings = tuple(each for report in latest.values() for each in report.warnings)
+    if spec:
+        faults = islice(spec_checks.faults(spec, name_of(snapshot.owner)), _MOST_FAULTS)
+        warnings += tuple(Concern(reason="InvalidField", message=f"{each}.") for each in faults)
     backups = (
         _last_known(latest.get("medusa"), old, lambda each: each.backups)
         if "medusa" in components

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from services.cassandra.config.fault import Fault, Path
 from services.cassandra.config.known_keys import NULL_TURNS_OFF, newest_name
 from services.cassandra.planning.safety import intent_checks, levels, pod_checks, validation
 from services.cli.open_ports import open_ports
+from shared.api.fault import Fault, Path
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.objects import Obj
 from shared.api.stargate import NO_RELEASE_FOR_5, supports
+from shared.workloads import spec_checks
 
 
 def faults(spec: K8ssandraSpec, name: str) -> Iterator[Fault]:
@@ -16,6 +17,7 @@ def faults(spec: K8ssandraSpec, name: str) -> Iterator[Fault]:
     if spec.stargate.enabled and not supports(spec.cassandra.version):
         yield Fault(("stargate", "enabled"), NO_RELEASE_FOR_5)
     yield from validation.first_faults(spec, name)
+    yield from spec_checks.faults(spec, name)
     yield from _lost_nulls(spec)
     for index, schedule in enumerate(spec.medusa.schedules):
         for fault in validation.schedule_faults(schedule):
@@ -23,8 +25,6 @@ def faults(spec: K8ssandraSpec, name: str) -> Iterator[Fault]:
     for index, drill in enumerate(spec.medusa.drills):
         for fault in validation.schedule_faults(drill):
             yield fault.under("medusa", "drills", index)
-        for fault in pod_checks.overlay_faults({"metadata": {"labels": drill.pod_labels}}):
-            yield Fault(("medusa", "drills", index, "podLabels", fault.path[-1]), fault.message)
     for component, danger in open_ports(spec):
         yield Fault((component, intent_checks.POD), danger)
     for path, overlay in _overlays(spec).items():
@@ -44,8 +44,10 @@ def _lost_nulls(spec: K8ssandraSpec) -> Iterator[Fault]:
 
 
 def _overlays(spec: K8ssandraSpec) -> dict[Path, Obj]:
-    """Without Prometheus', which may overlay its operator's resource instead of a pod."""
+    """Prometheus' may overlay its operator's resource instead of a pod, except with Never."""
+    is_plain = spec.prometheus.use_operator == "Never"
     return {
+        ("prometheus",): spec.prometheus.pod_template if is_plain else {},
         ("reaper",): spec.reaper.pod_template,
         ("stargate",): spec.stargate.pod_template,
         ("grafana",): spec.grafana.pod_template,

@@ -7,14 +7,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from services.cli import cluster_checks
+from services.cli import spec_checks
 from services.cli.conversion.kinds import is_convertible
 from services.cli.documents import Document, Problem, Unreadable, parse, sources
 from services.cli.errors import CommandError
 from services.cli.schema_check import check, without_nulls
 from services.cli.text import suggestion
 from shared.api import backups, crds, limits, machines, reserved
-from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.kinds import KEYSPACE, RING_BACKUP, ROLE
 from shared.api.resource import Resource, Schema
 
@@ -54,7 +53,7 @@ def load(names: Sequence[str]) -> Manifests:
     for source, data in sources(names):
         try:
             for document in parse(source, data):
-                _add(found, document)
+                add(found, document)
         except Unreadable as error:
             found.problems.append(Problem(source, error.line, "", str(error)))
     if not found.resources and not found.problems:
@@ -70,7 +69,7 @@ def title(body: Any) -> str:
     return f"{body['kind']} {metadata.get('name') or metadata.get('generateName') or ''}".strip()
 
 
-def _add(found: Manifests, document: Document) -> None:
+def add(found: Manifests, document: Document) -> None:
     if problems := list(identity_problems(document)):
         found.problems += problems
     elif resource := _resource_of(document.body):
@@ -191,10 +190,9 @@ def _rule_problems(resource: Resource, document: Document) -> Iterator[Problem]:
                 yield document.problem(("spec", *each["loc"]), f"{message}.")
         return
     yield from _name_problems(resource, document)
-    if isinstance(spec, K8ssandraSpec):
-        for fault in cluster_checks.faults(spec, document.body["metadata"].get("name", "")):
-            stop = "" if fault.message.endswith("?") else "."
-            yield document.problem(("spec", *fault.path), f"{fault.message}{stop}")
+    for fault in spec_checks.faults(spec, document.body["metadata"].get("name", "")):
+        stop = "" if fault.message.endswith("?") else "."
+        yield document.problem(("spec", *fault.path), f"{fault.message}{stop}")
 
 
 def _name_problems(resource: Resource, document: Document) -> Iterator[Problem]:

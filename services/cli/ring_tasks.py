@@ -15,6 +15,11 @@ _NEEDS = {
     "rebuild needs a sourceDatacenter": "--source-datacenter",
     "removesite needs lostDatacenters, and no other type takes them": "--datacenter",
 }
+_OPTIONS: dict[str | int, str] = {
+    "keyspaces": "--keyspace",
+    "sourceDatacenter": "--source-datacenter",
+    "acceptDataLoss": "--accept-data-loss",
+}
 
 
 def task_for(cluster: Obj, spec: Obj) -> Obj:
@@ -35,7 +40,7 @@ def check(spec: Obj) -> None:
             USAGE,
         )
     try:
-        RingTaskSpec.model_validate(spec)
+        unused = next(RingTaskSpec.model_validate(spec).unused_fields(), None)
     except ValidationError as error:
         first = error.errors()[0]
         if first["loc"]:
@@ -44,3 +49,5 @@ def check(spec: Obj) -> None:
             cause = str(first["ctx"]["error"])
             message = f"{spec['type']} needs {_NEEDS[cause]}" if cause in _NEEDS else cause
         raise CommandError(message, USAGE) from None
+    if unused:
+        raise CommandError(f"{_OPTIONS[unused.path[0]]} {unused.message}", USAGE)

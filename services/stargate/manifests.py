@@ -70,10 +70,7 @@ def line_of(version: str) -> str:
 
 
 def heap_size(view: View) -> str:
-    spec = view.spec.stargate
-    limit = spec.resources.limits.get("memory") if spec.resources else None
-    half = f"{int(amount(limit)) // 2 // MIB}Mi" if limit else None
-    return str(spec.heap_size or half or view.pinned["heap-size"])
+    return view.spec.stargate.asked_heap or view.pinned["heap-size"]
 
 
 def open_ports(template: Obj) -> Iterator[str]:

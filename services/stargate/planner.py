@@ -13,7 +13,6 @@ from shared.api import data, kinds, names
 from shared.api.k8ssandra import Datacenter, Rack
 from shared.api.merging import is_ours
 from shared.api.objects import Obj, is_deleting, name_of
-from shared.api.quantity import MIB, amount
 from shared.api.record import DatacenterState, Phase, RingRecord
 from shared.api.report import Concern, Report
 from shared.api.stargate import AUTH_KEYSPACE, NO_RELEASE_FOR_5, supports
@@ -22,9 +21,8 @@ from shared.api.tls import TlsStage
 from shared.workloads import build, plans, pods, reports
 from shared.workloads.build import Child
 from shared.workloads.intent import intent_of
+from shared.workloads.spec_checks import heap_fault
 from shared.workloads.view import View
-
-SMALLEST_HEAP_MIB = 256
 
 
 @dataclass(frozen=True)
@@ -75,15 +73,8 @@ def plan(snapshot: Snapshot) -> Plan[Never]:
 def _spec_problem(view: View) -> Report | None:
     if danger := next(manifests.open_ports(view.spec.stargate.pod_template), None):
         return reports.stalled("InvalidSpec", f"stargate.podTemplate: {danger}.")
-    heap, resources = manifests.heap_size(view), view.spec.stargate.resources
-    limit = resources.limits.get("memory") if resources else None
-    if amount(heap) < SMALLEST_HEAP_MIB * MIB:
-        problem = f"comes to {heap}; the least is {SMALLEST_HEAP_MIB}Mi"
-    elif limit and amount(heap) >= amount(limit):
-        problem = f"is {heap}, and must be below the memory limit of {limit}"
-    else:
-        return None
-    return reports.stalled("InvalidSpec", f"stargate.heapSize {problem}.")
+    fault = heap_fault(view.spec.stargate, manifests.heap_size(view))
+    return reports.stalled("InvalidSpec", f"stargate.heapSize {fault.message}.") if fault else None
 
 
 def _obstacle(snapshot: Snapshot) -> Report | None:

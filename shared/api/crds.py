@@ -1,5 +1,7 @@
 """CustomResourceDefinitions, generated from the models."""
 
+from functools import cache
+
 from pydantic import BaseModel
 
 from shared.api import backups, data, kinds, machines
@@ -101,6 +103,7 @@ def _crd(resource: Resource) -> Schema:
     }
 
 
+@cache
 def structural_schema(model: type[BaseModel]) -> Schema:
     schema = model.model_json_schema(by_alias=True)
     return _structural(schema, schema.get("$defs", {}))

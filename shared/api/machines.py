@@ -151,11 +151,11 @@ class NodeTemplate(Metadata):
 
 class MachineSettings(Spec):
     machine_class: Reference = Field(alias="class")
-    """The MachineClass, in this namespace. A change replaces the machine."""
+    """The MachineClass, in this namespace. A change in a MachineDeployment rolls it."""
     version: Annotated[str, Field(max_length=256)] | None = None
-    """The Kubernetes version. A change replaces the machine."""
+    """The Kubernetes version. A change in a MachineDeployment rolls it."""
     failure_domain: Annotated[str, Field(max_length=63)] | None = None
-    """The zone. A change replaces the machine."""
+    """The zone. A change in a MachineDeployment rolls it."""
     node_template: NodeTemplate = NodeTemplate()
     """Labels, annotations and taints of the Node, changed in place."""
     drain_timeout: Duration | None = None
@@ -173,7 +173,17 @@ class MachineSettings(Spec):
 
 class MachineSpec(MachineSettings):
     model_config = ConfigDict(
-        json_schema_extra=rules(rule("self.class.name == oldSelf.class.name", "class is immutable"))
+        json_schema_extra=rules(
+            rule("self.class.name == oldSelf.class.name", "class is immutable"),
+            *(
+                rule(
+                    f"has(self.{field}) == has(oldSelf.{field})"
+                    f" && (!has(self.{field}) || self.{field} == oldSelf.{field})",
+                    f"{field} is immutable",
+                )
+                for field in ("version", "failureDomain")
+            ),
+        )
     )
 
     provider_id: Annotated[str, Field(max_length=512)] | None = Field(None, alias="providerID")

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from shared.api.kinds import Kind
-from shared.api.labels import OWNER_UID
+from shared.api.labels import OWNER_GENERATION, OWNER_UID
 from shared.api.objects import Obj, annotations_of, controller_of, is_deleting, labels_of, uid_of
 from shared.api.steps import Create, Ownership, Patch
 
 # Which label and annotation keys came from the spec, so that one taken out of it goes while
 # other tools' keys stay.
 USER_KEYS = "ringkeeper.dev/user-keys"
+# A user's value for one of these would be written over, and then asked for again at every pass.
+OWN_ANNOTATIONS = (OWNER_UID, OWNER_GENERATION, USER_KEYS)
 
 _LIST_KEYS = {
     "containers": "name",
@@ -74,6 +76,7 @@ def with_user_metadata(
     obj: Obj, labels: Mapping[str, str], annotations: Mapping[str, str]
 ) -> dict[str, Any]:
     """Add a user's labels and annotations. Ringkeeper's own win."""
+    annotations = {key: each for key, each in annotations.items() if key not in OWN_ANNOTATIONS}
     if not labels and not annotations:
         return dict(obj)
     keys = json.dumps({"labels": sorted(labels), "annotations": sorted(annotations)})

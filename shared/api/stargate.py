@@ -6,7 +6,7 @@ from pydantic import Field
 
 from shared.api.component import Component
 from shared.api.fields import Image, Name, Resources
-from shared.api.quantity import Size
+from shared.api.quantity import MIB, Size, amount
 from shared.api.schema import Spec, keyed_by, rule
 
 MAX_COORDINATORS = 1000
@@ -59,6 +59,11 @@ class Stargate(Component):
     """The Document API."""
     ingress_datacenter: Name | None = None
     """Where the Ingress sends requests; by default the first datacenter with coordinators."""
+
+    @property
+    def asked_heap(self) -> str | None:
+        limit = self.resources.limits.get("memory") if self.resources else None
+        return self.heap_size or (f"{int(amount(limit)) // 2 // MIB}Mi" if limit else None)
 
     def size_in(self, datacenter: str) -> int:
         return next((each.size for each in self.datacenters if each.name == datacenter), self.size)

@@ -1,5 +1,6 @@
 """The RingTask resource: one piece of maintenance, run once."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Self
@@ -7,6 +8,7 @@ from typing import Annotated, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from shared.api.base import Model
+from shared.api.fault import Fault
 from shared.api.fields import Name, ObjectName
 from shared.api.schema import Spec, rule, rules
 
@@ -40,6 +42,16 @@ BY_TABLE = (
     TaskType.SCRUB,
     TaskType.SNAPSHOT,
 )
+_TYPES_BY_FIELD = {
+    "keyspaces": (*BY_TABLE, TaskType.REBUILD, TaskType.CLEAR_SNAPSHOT),
+    "sourceDatacenter": (TaskType.REBUILD,),
+    "acceptDataLoss": (
+        TaskType.RESTART,
+        TaskType.REPLACE,
+        TaskType.REMOVE_NODE,
+        TaskType.REMOVE_SITE,
+    ),
+}
 _TAKES_NO_TABLES = f"tables are only for {', '.join(BY_TABLE)}"
 _NEEDS_A_KEYSPACE = "tables need exactly one keyspace"
 _TAG = "clearsnapshot needs a tag, and no other type takes one"
@@ -140,6 +152,13 @@ class RingTaskSpec(Spec):
         if self.lost_datacenters and (self.datacenter or self.rack or self.pod or self.keyspaces):
             raise ValueError(_WHOLE_SITE)
         return self
+
+    def unused_fields(self) -> Iterator[Fault]:
+        """Not a validator, since tasks that are stored may have them and must stay readable."""
+        given = self.wire()
+        for field, types in _TYPES_BY_FIELD.items():
+            if given.get(field) and self.type not in types:
+                yield Fault((field,), f"is only for {', '.join(types)}; remove it")
 
 
 class TaskPhase(StrEnum):

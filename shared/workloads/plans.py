@@ -47,6 +47,8 @@ def plan(
             report = report.copy_with(
                 state=State.STALLED, reason="IngressConflict", message=message
             )
+    if larger := tuple(reports.larger_volumes(view, wanted)):
+        report = report.copy_with(warnings=(*report.warnings, *larger))
     steps: list[KubeStep] = [*_finalizer(view, present=view.erases_data), *_disowning(view)]
     for each in wanted:
         ownership = Ownership.RETAINED if _is_retained(each.kind, each.obj) else Ownership.OWNED

@@ -1,6 +1,6 @@
 """Why a component is not ready yet. Each function returns None when it has no objection."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from shared.api import data, kinds
@@ -14,8 +14,9 @@ from shared.api.objects import (
     name_of,
 )
 from shared.api.phrases import listed
+from shared.api.quantity import amount
 from shared.api.record import Phase
-from shared.api.report import Report, State
+from shared.api.report import Concern, Report, State
 from shared.workloads import pods
 from shared.workloads.build import WORKLOAD, Child
 from shared.workloads.intent import intent_of, same_intent
@@ -88,6 +89,16 @@ def gravest(*problems: Report | None) -> Report | None:
     return min(found, key=lambda each: each.state is not State.STALLED, default=None)
 
 
+def larger_volumes(view: View, wanted: Iterable[Child]) -> Iterator[Concern]:
+    for each in (child for child in wanted if child.kind == kinds.CLAIM):
+        claim = view.get(kinds.CLAIM, each.name) or {}
+        if (claim.get("status") or {}).get("phase") == "Bound":
+            held, asked = (o["spec"]["resources"]["requests"]["storage"] for o in (claim, each.obj))
+            if amount(held) > amount(asked):
+                message = f"Claim {each.name} has {held}, and cannot shrink to {asked}."
+                yield Concern(reason="VolumeLarger", message=f"{message} Set its size to {held}.")
+
+
 def pods_of(view: View, workload: str) -> list[Obj]:
     """Without those that are going or gone, such as the remains of an eviction."""
     return [
@@ -140,11 +151,15 @@ def pod_problem(view: View, pod: Obj) -> Report | None:
         # The scheduler says this of every pod whose volume is still being provisioned.
         if "unbound immediate PersistentVolumeClaims" not in reason:
             return stalled("Unschedulable", message)
+        volumes = (each.get("persistentVolumeClaim") for each in pod["spec"].get("volumes", ()))
+        claims = [each["claimName"] for each in volumes if each]
+        for claim in filter(None, (view.get(kinds.CLAIM, each) for each in claims)):
+            if storage_class := claim["spec"].get("storageClassName"):
+                message += f" Claim {name_of(claim)} asks for StorageClass {storage_class}."
         if view.now - datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) < _PROVISIONING:
             return waiting("Unschedulable", message)
-        volumes = (each.get("persistentVolumeClaim") for each in pod["spec"].get("volumes", ()))
-        claims = listed(each["claimName"] for each in volumes if each)
-        return stalled("Unschedulable", f"{message} Check the storage class and size of {claims}.")
+        advice = f"Check the storage class and size of {listed(claims)}."
+        return stalled("Unschedulable", f"{message} {advice}")
     if failure := pods.failure_of(pod):
         return stalled("PodFailing", f"In pod {name}, {failure}")
     if pods.is_ready(pod) and (finding := view.health.get(name)):
@@ -156,8 +171,12 @@ def _holdup(view: View, workload: str, updated: list[Obj]) -> str:
     for pod in updated:
         if not pods.is_ready(pod):
             is_running = (pod.get("status") or {}).get("phase") == "Running"
-            state = "does not pass its readiness probe" if is_running else "has not started"
-            return f"; {name_of(pod)} {state}"
+            name = name_of(pod)
+            if is_running:
+                return f"; {name} does not pass its readiness probe"
+            return (
+                f"; {name} has not started, and `kubectl describe pod {name}` shows what it lacks"
+            )
     for pod in view.of(kinds.POD):
         if is_deleting(pod) and labels_of(pod).get(WORKLOAD) == workload:
             return f"; {name_of(pod)} is still terminating"

@@ -8,12 +8,20 @@ from services.cli.manifests import load
 from services.lab.client import ApiError
 from shared.api.crds import all_crds
 from shared.api.k8ssandra import MAX_DATACENTER_SIZE, MAX_DATACENTERS, MAX_NODES, MAX_RACKS
-from shared.api.kinds import K8SSANDRA, MACHINE_CLASS, RING_BACKUP, RING_RESTORE, RING_TASK, ROLE
+from shared.api.kinds import (
+    K8SSANDRA,
+    MACHINE,
+    MACHINE_CLASS,
+    RING_BACKUP,
+    RING_RESTORE,
+    RING_TASK,
+    ROLE,
+)
 from tests.support.labs import fresh_namespace
 
 KINDS = {
     kind.name: kind
-    for kind in (K8SSANDRA, MACHINE_CLASS, RING_BACKUP, RING_RESTORE, RING_TASK, ROLE)
+    for kind in (K8SSANDRA, MACHINE, MACHINE_CLASS, RING_BACKUP, RING_RESTORE, RING_TASK, ROLE)
 }
 TEMPLATE = {"apiGroup": "example.com", "kind": "MachineTemplate", "name": "big"}
 
@@ -56,6 +64,10 @@ def restore_at(**fields):
 
 def machine_class(**fields):
     return resource(MACHINE_CLASS, {"provider": "cluster-api", **fields})
+
+
+def machine(**fields):
+    return resource(MACHINE, {"class": {"name": "small"}, **fields})
 
 
 def racks(count, **fields):
@@ -214,9 +226,16 @@ REFUSED_EDITS = {
     "a rack's, by overriding": (with_rack(), with_rack(volume("1Gi")), f"{SHRINKS} rack"),
     "a rack's, by inheriting": (with_rack(volume("20Gi")), with_rack(), f"{SHRINKS} rack"),
     "a task": (task(), task(type="compact"), "a task cannot be edited"),
+    "a machine's version": (machine(), machine(version="v1.34.1"), "version is immutable"),
+    "a machine's zone": (
+        machine(failureDomain="a"),
+        machine(failureDomain="b"),
+        "failureDomain is",
+    ),
 }
 
 ACCEPTED_EDITS = {
+    "a machine's timeout": (machine(version="v1"), machine(version="v1", drainTimeout="1h")),
     "spelling out clusterName": (cluster(), cluster(clusterName="shop")),
     "growing": (cluster(**volume("999Mi")), cluster(**volume("1Gi"))),
     "the same size in other words": (cluster(**volume("1Gi")), cluster(**volume("1024Mi"))),

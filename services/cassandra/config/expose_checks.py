@@ -1,12 +1,12 @@
 """The uses of `expose` that would not work, or would open the ring to strangers. Pure."""
 
-import re
 from collections.abc import Iterator, Mapping
 from ipaddress import ip_network
 
-from services.cassandra.config.fault import Fault, shown
 from shared.api.expose import Expose
+from shared.api.fault import Fault, shown
 from shared.api.k8ssandra import Datacenter, K8ssandraSpec
+from shared.api.value_checks import annotation_faults
 
 _NO_NODE_PORT = (
     "NodePort is not supported: Cassandra gives drivers and peers the ports that it listens on, "
@@ -16,8 +16,6 @@ _PEERS_BREAK = {
     "reaper": "it would call JMX at each member's outside address, where JMX is never published",
     "stargate": "peers outside could not reach its coordinators",
 }
-_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_ANNOTATION = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
 
 
 def faults(datacenter: Datacenter, spec: K8ssandraSpec) -> Iterator[Fault]:
@@ -40,10 +38,9 @@ def _of_type(expose: Expose) -> Iterator[Fault]:
         if not _is_cidr(text):
             message = f"takes a network such as 10.0.0.0/8, not {shown(text)}"
             yield Fault(("sourceRanges", index), message)
+    yield from (each.under("annotations") for each in annotation_faults(expose.annotations))
     for key in expose.annotations:
-        if not _ANNOTATION.fullmatch(key):
-            yield Fault(("annotations", key), "is not an annotation's key, such as example.com/a")
-        elif key.startswith("ringkeeper.dev/"):
+        if key.startswith("ringkeeper.dev/"):
             yield Fault(("annotations", key), "is Ringkeeper's own; remove it")
 
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from services.cassandra.config import jvm, schemas
-from services.cassandra.config.fault import Fault
 from services.cassandra.config.schemas import Schema
 from services.cassandra.config.yaml_keys import release_line
+from shared.api.fault import Fault
 from shared.api.quantity import MIB
 
 SMALLEST_HEAP_MIB = 128

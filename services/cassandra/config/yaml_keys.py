@@ -5,7 +5,6 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from services.cassandra.config.fault import Fault, shown
 from services.cassandra.config.known_keys import (
     FORMER_NAMES,
     LINES_OF,
@@ -20,6 +19,7 @@ from services.cassandra.config.known_keys import (
 from services.cassandra.config.quantities import MEGABITS, Quantity
 from services.cassandra.config.schemas import CHECKED_PATCH
 from shared.api import node
+from shared.api.fault import Fault, shown
 from shared.api.merging import overlay
 
 _MANAGED = {

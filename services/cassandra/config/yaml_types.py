@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from services.cassandra.config import schemas, yaml_keys
-from services.cassandra.config.fault import Fault, Path, shown
 from services.cassandra.config.quantities import Quantity
 from services.cassandra.config.schemas import Schema
+from shared.api.fault import Fault, Path, shown
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,18})")
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|NaN")

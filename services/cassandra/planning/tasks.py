@@ -165,6 +165,8 @@ def _table_refusal(state: ClusterState, spec: RingTaskSpec) -> str | None:
 def _refusal(
     state: ClusterState, task: Request, spec: RingTaskSpec, members: tuple[str, ...]
 ) -> str | None:
+    if unused := next(spec.unused_fields(), None):
+        return f"{unused}."
     if spec.type is TaskType.REMOVE_SITE:
         return requests.repeats(state, task) or remove_site.refusal(state, spec.lost_datacenters)
     if spec.type is TaskType.REMOVE_NODE and spec.datacenter in state.record.foreign_datacenters:

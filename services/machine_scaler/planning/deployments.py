@@ -10,7 +10,7 @@ from services.machine_scaler.planning import (
     restores,
     revisions,
     rollout,
-    templates,
+    spec_checks,
     triggers,
 )
 from services.machine_scaler.planning.conditions import Verdict, conditions, status_steps
@@ -85,7 +85,9 @@ def plan(snapshot: Snapshot) -> Plan[None]:
     until = restores.restoring_until(owner, now, complete=_is_complete(snapshot))
     if restores.is_copy(owner) and not until:
         return restores.end_of_restore(owner)
-    obstacle = restores.restoring(until) if until else templates.problem_with(spec)
+    obstacle = (
+        restores.restoring(until) if until else spec_checks.refusal(spec_checks.of_group(spec))
+    )
     steps: Sequence[KubeStep] = owners.adoptions(
         owner, kinds.MACHINE_DEPLOYMENT, kinds.MACHINE_SET, snapshot.sets
     )
@@ -241,7 +243,7 @@ def _status(snapshot: Snapshot, obstacle: Verdict | None) -> MachineDeploymentSt
     elif ready is None and snapshot.triggers.times:
         ready = Verdict(False, reason, "A machine is listed for deletion.")
     verdicts = {
-        "Ready": ready or Verdict(True, "Ready"),
+        "Ready": ready or spec_checks.ready(spec),
         "RequestsValid": snapshot.triggers.verdict,
     }
     return MachineDeploymentStatus(

@@ -9,8 +9,8 @@ from services.machine_scaler.planning import (
     nodes,
     patches,
     restores,
+    spec_checks,
     teardown,
-    templates,
 )
 from services.machine_scaler.planning.conditions import Verdict, conditions, since, status_steps
 from services.machine_scaler.planning.instances import Call, CreateInstance
@@ -61,13 +61,26 @@ def _upkeep(state: MachineState) -> tuple[KubeStep, ...]:
         return ()
     steps: tuple[KubeStep, ...] = nodes.template_patch(node, machine, state.spec.node_template)
     if not patches.has_finalizer(machine):
-        steps = (patches.with_finalizer(machine), *steps)
+        return (patches.with_finalizer(machine), *steps)
+    if (
+        state.machine.joined_as
+        and not state.spec.provider_id
+        and (real := nodes.provider_id_of(node))
+    ):
+        return (PatchOwner({"spec": {"providerID": real}}), *steps)  # as `kubectl replace` drops it
     return steps
 
 
 def _spec_problem(state: MachineState) -> Verdict | None:
-    problem = next(templates.node_problems(state.spec), None)
-    return Verdict(False, "InvalidSpec", f"spec.{problem}.") if problem else None
+    return spec_checks.refusal(spec_checks.of_machine(state.spec))
+
+
+def _identity_problem(state: MachineState) -> Verdict | None:
+    """An autoscaler finds a Node's Machine by this field, and Ringkeeper does not."""
+    real = nodes.provider_id_of(state.node) if state.node else None
+    if real and state.spec.provider_id not in (None, real):
+        return Verdict(False, "InvalidSpec", f"spec.providerID: set it back to its Node's, {real}.")
+    return None
 
 
 def _starting(state: MachineState) -> _Stage:
@@ -123,7 +136,11 @@ def _running(state: MachineState) -> _Stage:
     if problem is None:
         message = f"Node {state.node_name} is healthy."
         verdicts = {"Healthy": Verdict(True, "Healthy", message)}
-        return _Stage(MachinePhase.RUNNING, "Healthy", message, verdicts=verdicts)
+        if wrong := _spec_problem(state) or _identity_problem(state):
+            message = f"{message} {wrong.message}"
+        return _Stage(
+            MachinePhase.RUNNING, wrong.reason if wrong else "Healthy", message, verdicts=verdicts
+        )
 
     unhealthy_at = since(machine.obj, "Healthy", False, now)
     trouble = f"Node {state.node_name} {problem} since {clock(unhealthy_at)}."

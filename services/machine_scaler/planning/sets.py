@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from services.machine_scaler.planning import owners, patches, restores, templates
+from services.machine_scaler.planning import owners, patches, restores, spec_checks, templates
 from services.machine_scaler.planning.conditions import Verdict, conditions, status_steps
 from services.machine_scaler.planning.machine import (
     Machine,
@@ -58,12 +58,16 @@ def plan(snapshot: Snapshot) -> Plan[None]:
     until = restores.restoring_until(owner, now, complete=len(present) >= spec.replicas)
     if restores.is_copy(owner) and not until:
         return restores.end_of_restore(owner)
-    obstacle = restores.restoring(until) if until else templates.problem_with(spec)
+    obstacle = (
+        restores.restoring(until) if until else spec_checks.refusal(spec_checks.of_group(spec))
+    )
 
     steps: Sequence[KubeStep] = owners.adoptions(owner, kinds.MACHINE_SET, kinds.MACHINE, own)
     if not steps and not obstacle:
         steps = tuple(_steps(snapshot, spec, present, room=ceiling(spec) - len(own)))
-    ready = obstacle or snapshot.refusal or shortfall(spec, machines, now) or Verdict(True, "Ready")
+    ready = (
+        obstacle or snapshot.refusal or shortfall(spec, machines, now) or spec_checks.ready(spec)
+    )
     status = MachineSetStatus(
         **counts(owner, spec, machines, now), conditions=conditions(owner, now, {"Ready": ready})
     )

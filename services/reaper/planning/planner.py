@@ -12,6 +12,7 @@ from shared.api.phrases import listed
 from shared.api.report import Concern, Report, State
 from shared.api.steps import Create, Patch, Plan
 from shared.workloads import plans, pods, reports
+from shared.workloads.spec_checks import heap_fault
 from shared.workloads.view import View
 
 
@@ -61,12 +62,21 @@ def plan(snapshot: Snapshot, wake_after: float = plans.CHECK_SECONDS) -> Plan[Ca
         report = report.copy_with(
             warnings=(*report.warnings, admin_port.waits_for_restart(view, kept))
         )
-    if problem := reports.gravest(reports.workload_problem(view, wanted), data_problem):
+    if refusal := _heap_problem(view):  # the pod that runs stays, and goes on with its repairs
+        wanted = tuple(each for each in wanted if each is not workload)
+    if problem := refusal or reports.gravest(reports.workload_problem(view, wanted), data_problem):
         report = report.copy_with(
             state=problem.state, reason=problem.reason, message=problem.message
         )
-    planned: Plan[Call] = plans.plan(view, wanted, report, then=calls, wake_after=wake_after)
+    planned: Plan[Call] = plans.plan(
+        view, wanted, report, complete=not refusal, then=calls, wake_after=wake_after
+    )
     return replace(planned, steps=tuple(sorted(planned.steps, key=_risk)))
+
+
+def _heap_problem(view: View) -> Report | None:
+    fault = heap_fault(view.spec.reaper, view.spec.reaper.asked_heap)
+    return reports.stalled("InvalidSpec", f"reaper.heapSize {fault.message}.") if fault else None
 
 
 def _risk(step: object) -> int:

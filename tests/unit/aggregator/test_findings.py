@@ -95,3 +95,11 @@ def test_a_finding_goes_only_once_its_check_has_been_made():
     )
     assert found(world) == ["DiskFilling b"]
     assert found(world.report(checkup=Checkup())) == []
+
+
+def test_a_value_that_has_no_effect_is_a_warning():
+    world = world_of({"medusa": {"bandwidth": "0Mi"}})
+    (warning,) = world.settle()["warnings"]
+    assert warning["reason"] == "InvalidField"
+    assert warning["message"].startswith("medusa.bandwidth: ")
+    assert world.true_conditions() == {"Ready"}

@@ -45,6 +45,7 @@ def test_validate_loads_no_client():
     [
         (["run", "wacher"], 2, "Did you mean watcher?"),
         (["task", "repiar", "shop"], 2, "Did you mean repair?"),
+        (["task", "restart", "shop", "--keyspace", "a"], 2, "--keyspace is only for"),
         (["task", "replace", "shop"], 2, "needs --pod"),
         (["task", "removesite", "shop"], 2, "needs --datacenter"),
         (["task", "removesite", "shop", "--datacenter", ""], 2, "not a valid lostDatacenters"),

@@ -256,3 +256,32 @@ def test_no_timeout_takes_another_programs_volume_or_a_terminating_claim(ready):
     terminating = NodeContents([pod(claim="store")], endangered=[claim])
     for destroyed in (False, True):
         assert deleted.after(0, terminating, destroyed=destroyed) == ("ClaimTerminating", set())
+
+
+@pytest.mark.parametrize(
+    ("spec", "field"),
+    [
+        ({"nodeTemplate": {"labels": {"a b": "c"}}}, "labels"),
+        ({"providerID": "other"}, "providerID"),
+    ],
+)
+def test_a_running_machine_names_a_value_that_it_cannot_honour(spec, field):
+    world = World(1).settle()
+    (name,) = world.machines
+    world.store.patch(kinds.MACHINE, name, {"spec": spec})
+    machine = world.settle(only=[kinds.MACHINE]).machines[name]
+    assert (machine.phase, machine.reason) == ("Running", "InvalidSpec")
+    assert field in machine.doing
+
+
+def test_a_lost_provider_id_is_filled_in_again():
+    world = World(1).settle()
+    (name,) = world.machines
+    world.store.patch(kinds.MACHINE, name, {"spec": {"providerID": None}})
+    assert world.settle().machines[name].obj["spec"]["providerID"] == name
+
+
+def test_a_creation_timeout_of_zero_makes_no_machine():
+    world = World(1, settings={"creationTimeout": "0s"}).settle()
+    assert "creationTimeout" in world.deployment["status"]["conditions"][0]["message"]
+    assert world.machines == {}

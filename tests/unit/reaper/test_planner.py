@@ -369,3 +369,11 @@ def test_a_signing_key_that_reaper_would_refuse_is_replaced(scene, length, is_ke
     scene.secrets[f"{NAME}-env"] = {"JWT_SECRET": (key := "k" * length)}
     made = credentials.environment(Snapshot(scene.view(), scene.secrets))
     assert (base64.b64decode(made.obj["data"]["JWT_SECRET"]).decode() == key) == is_kept
+
+
+def test_a_heap_that_cannot_work_leaves_the_pod_and_its_repairs_alone(scene):
+    before = scene.objects[kinds.DEPLOYMENT][NAME]
+    scene.edit(reaper={"heapSize": "1Mi"})
+    assert scene.plan().report.message.startswith("reaper.heapSize comes to 1Mi")
+    assert scene.calls()
+    assert scene.objects[kinds.DEPLOYMENT][NAME] == before

@@ -15,6 +15,7 @@ from shared.api.k8ssandra import Cassandra
 from shared.api.labels import OWNER_UID
 from shared.api.merging import converge, overlay, replacing, with_user_metadata
 from shared.api.names import child_name
+from shared.api.objects import annotations_of
 from shared.api.steps import Create
 from tests.unit.ring.world import scenes, specs
 from tests.unit.ring.world.store import merge_patch
@@ -145,3 +146,8 @@ def test_initial_members_of_equal_datacenters_share_no_token_and_racks_alternate
     assert len(owners) == 8 * 16
     racks = [owners[token].split("-")[2] for token in sorted(owners) if "dc1" in owners[token]]
     assert racks == ["a", "b"] * 32
+
+
+def test_a_users_annotation_cannot_ask_for_another_stamp():
+    wanted = with_user_metadata(service(), {}, {OWNER_UID: "other", "team": "one"})
+    assert OWNER_UID not in annotations_of(wanted)

@@ -205,3 +205,12 @@ def test_a_deleted_task_is_stopped_on_its_member():
     world.settle()
     stops = [each for each in world.jobs.done if isinstance(each, StopWork)]
     assert [(each.pod, each.action) for each in stops] == [(A, WorkType.COMPACT)]
+
+
+def test_a_task_with_a_field_that_its_type_ignores_fails_before_it_acts():
+    world = scenes.ready()
+    before = scenes.pod_uids(world)
+    status = scenes.ended(world, world.add_task("restart", keyspaces=["shop"]))
+    assert status["phase"] == "Failed"
+    assert "keyspaces: is only for" in status["message"]
+    assert scenes.restarted(world, before) == []

@@ -125,7 +125,11 @@ def test_an_ingress_loses_what_the_spec_loses_and_keeps_what_others_added(shelf)
 
 def test_a_claim_grows_last_and_never_shrinks(shelf):
     shelf.change(kinds.CLAIM, NAME, {"status": {"phase": "Bound"}})
-    assert plan(shelf, size="512Mi").steps == ()
+    smaller = plan(shelf, size="512Mi")
+    assert (smaller.steps, [each.reason for each in smaller.report.warnings]) == (
+        (),
+        ["VolumeLarger"],
+    )
     steps = plan(shelf, size="2Gi", changed=True).steps
     assert [each.kind for each in steps] == [kinds.DEPLOYMENT, kinds.CLAIM]
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from services.cassandra.config.fault import Fault, Path
 from services.cassandra.model.intent import intent_of
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Stall, Wait
 from services.cassandra.planning.safety import levels
 from shared.api.adoption import Adoption
+from shared.api.fault import Fault, Path
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.phrases import listed
 from shared.api.record import Phase

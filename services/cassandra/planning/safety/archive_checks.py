@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from services.cassandra.config.fault import Fault
 from services.cassandra.config.quantities import Quantity
 from services.cassandra.model.intent import Intent
 from services.cassandra.planning.safety import levels
 from services.cassandra.planning.safety.intent_checks import SETTINGS
+from shared.api.fault import Fault
 from shared.api.medusa import Medusa
 
 _LONGEST_SYNC_MS = 10_000  # Cassandra's default, on which a window's end counts

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from services.cassandra.config import encryption, jmx
-from services.cassandra.config.fault import Fault
 from services.cassandra.model.intent import levels_of
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Stall, Wait
 from services.cassandra.planning.safety.intent_checks import CASSANDRA_CONTAINER, OPTIONS, SETTINGS
 from shared.api import java_options, node
+from shared.api.fault import Fault
 from shared.api.k8ssandra import Cassandra, Inherited, K8ssandraSpec
 from shared.api.tls import TlsStage
 

@@ -8,11 +8,11 @@ from itertools import chain, islice
 from typing import Any
 
 from services.cassandra.config import jvm, jvm_checks, yaml_types
-from services.cassandra.config.fault import Fault
 from services.cassandra.manifests.pod import Place, pod_template
 from services.cassandra.model.intent import DEFAULTS, Intent
 from services.cassandra.planning.safety import pod_checks
 from shared.api import java_options, node
+from shared.api.fault import Fault
 from shared.api.objects import Obj
 from shared.api.quantity import MIB, amount
 from shared.api.record import RingRecord

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from services.cassandra.config.fault import Fault, Path
 from services.cassandra.config.known_keys import newest_name
 from services.cassandra.planning.safety import pod_checks
 from services.cassandra.planning.safety.intent_checks import POD, SETTINGS
+from shared.api.fault import Fault, Path
 from shared.api.k8ssandra import Cassandra, Inherited
 
 Chain = dict[Path, Inherited]  # a rack's levels by their paths from `spec`, outermost first

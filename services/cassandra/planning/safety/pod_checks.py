@@ -11,11 +11,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from services.cassandra.config import schemas
-from services.cassandra.config.fault import Fault, Path, shown
 from services.cassandra.manifests.pod import RENDERING
 from shared.api import node
+from shared.api.fault import Fault, Path, shown
 from shared.api.objects import Obj
 from shared.api.quantity import PATTERN, amount
+from shared.api.value_checks import label_faults
 from shared.workloads.intent import INTENT
 
 _TEMPLATE = "V1PodTemplateSpec"
@@ -46,9 +47,6 @@ _MERGE_KEYS = {
     "V1VolumeMount": "mountPath",
 }
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_LABEL = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_LABEL_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL}")
-_LABEL_VALUE = re.compile(rf"({_LABEL})?")
 _OUR_ANNOTATIONS = (INTENT, RENDERING, node.POD_FORMAT, node.PERMIT)
 _NOT_IN_A_MEMBER = {
     ("metadata", "name"): "the StatefulSet names its pods",
@@ -140,10 +138,7 @@ def _scalar(value: Any, kind: str, path: Path) -> Iterator[Fault]:
         advice = "; put it in quotes" if needs_quotes else f", not {shown(value)}"
         yield Fault(path, f"takes {wanted}{advice}")
     elif path[-2] in ("labels", "nodeSelector", "matchLabels"):
-        if not _LABEL_KEY.fullmatch(str(path[-1])):
-            yield Fault(path, "is not a label's key, such as team or example.com/team")
-        elif not _LABEL_VALUE.fullmatch(value):
-            yield Fault(path, "takes up to 63 letters and digits, with . _ or - between them")
+        yield from (each.under(*path[:-1]) for each in label_faults({str(path[-1]): value}))
 
 
 def _items(items: list[Any], kind: str, path: Path) -> Iterator[Fault]:

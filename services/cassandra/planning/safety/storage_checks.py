@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 
-from services.cassandra.config.fault import Fault, Path
 from services.cassandra.config.quantities import Quantity
 from services.cassandra.model import intent as intents
 from services.cassandra.model.intent import Intent
 from services.cassandra.planning.safety import levels
 from services.cassandra.planning.safety.intent_checks import POD, SETTINGS
-from shared.api import node
+from shared.api import node, value_checks
+from shared.api.fault import Fault, Path
 from shared.api.k8ssandra import Storage
 from shared.api.quantity import MIB, amount
 
@@ -23,6 +23,8 @@ def faults(chain: levels.Chain, intent: Intent) -> Iterator[Fault]:
     """With paths from `spec`."""
     inherited = tuple(chain.values())
     size = intents.resolve_volume(inherited, intents.DEFAULTS).size
+    for fault in value_checks.size_faults("size", size):
+        yield fault.under(*_innermost(chain, lambda each: each.size))
     if (most := intents.resolve_max_size(inherited)) and amount(most) < amount(size):
         message = f"{most} is below storage.size, which is {size}; raise it or remove it"
         yield Fault((*_innermost(chain, lambda each: each.max_size), "maxSize"), message)

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from services.cassandra.config import expose_checks, jvm, yaml_keys
-from services.cassandra.config.fault import Fault, Path
 from services.cassandra.config.jvm_checks import SMALLEST_HEAP_MIB
 from services.cassandra.manifests.children import volume_of
 from services.cassandra.manifests.pod import Place
@@ -26,9 +25,11 @@ from services.cassandra.planning.safety import (
     storage_checks,
 )
 from services.cassandra.planning.shared_ring import rules as shared_ring
-from shared.api import node
+from shared.api import node, value_checks
 from shared.api.cron import Recurring
+from shared.api.fault import Fault, Path
 from shared.api.k8ssandra import Cassandra, Config, Inherited, K8ssandraSpec
+from shared.api.k8ssandra import Rack as RackSpec
 from shared.api.objects import is_deleting
 from shared.api.placement import FACTOR
 from shared.api.quantity import MIB, amount
@@ -207,6 +208,7 @@ def _spec_faults(spec: K8ssandraSpec) -> Iterator[Fault]:
         if window.length < SHORTEST_WINDOW:
             yield Fault(("maintenanceWindows", index, "duration"), "a window lasts at least 5m")
     cassandra = spec.cassandra
+    yield from _passed_on(spec)
     yield from shared_ring.faults(spec)
     yield from adoption.faults(spec)
     for index, datacenter in enumerate(cassandra.datacenters):
@@ -223,11 +225,31 @@ def _spec_faults(spec: K8ssandraSpec) -> Iterator[Fault]:
         intent = intents.resolve(cassandra, tuple(chain.values()), intents.DEFAULTS)
         yield from storage_checks.faults(chain, intent)
         yield from archive_checks.faults(spec.medusa, chain, intent)
+        yield from (
+            levels.located(e, chain) for e in value_checks.resource_faults(intent.resources)
+        )
         for fault in _memory(intent):
             is_derived = all(level.heap_size is None for level in chain.values())
             yield levels.located(
                 Fault(("resources",), fault.message) if is_derived else fault, chain
             )
+
+
+def _passed_on(spec: K8ssandraSpec) -> Iterator[Fault]:
+    """Values that Kubernetes would refuse in a Service or a StatefulSet."""
+    metadata, at = spec.cassandra.service_metadata, ("cassandra", "serviceMetadata")
+    found: dict[Path, Iterator[Fault]] = {
+        (*at, "labels"): value_checks.label_faults(metadata.labels),
+        (*at, "annotations"): value_checks.annotation_faults(metadata.annotations),
+    }
+    if adopt := spec.cassandra.adopt:
+        found["cassandra", "adopt", "podLabels"] = value_checks.label_faults(adopt.pod_labels)
+    if spec.medusa.enabled:
+        found["medusa",] = value_checks.resource_faults(spec.medusa.resources)
+    for path, level in levels.every(spec.cassandra):
+        if isinstance(level, RackSpec):
+            found[*path, "nodeSelector"] = value_checks.label_faults(level.node_selector)
+    return (each.under(*path) for path, faults in found.items() for each in faults)
 
 
 def _token_count(spec: Cassandra, path: Path, restated: object) -> int:
@@ -283,7 +305,3 @@ def _memory(intent: intents.Intent) -> Iterator[Fault]:
             f"heapSize {intent.heap_size} must be below the memory limit of {limits['memory']}"
         )
         yield Fault(("heapSize",), message)
-    for resource, request in intent.resources.requests.items():
-        if resource in limits and amount(request) > amount(limits[resource]):
-            message = f"the {resource} request {request} is above its limit"
-            yield Fault(("resources", "requests", resource), message)

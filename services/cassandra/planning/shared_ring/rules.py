@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from services.cassandra.config.fault import Fault
 from services.cassandra.config.yaml_keys import release_line
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Stall, Wait
+from shared.api.fault import Fault
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.phrases import listed
 from shared.api.record import Phase

@@ -13,6 +13,10 @@ class Fault:
     def under(self, *parents: str | int) -> "Fault":
         return Fault((*parents, *self.path), self.message)
 
+    def __str__(self) -> str:
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in self.path)
+        return f"{''.join(steps).removeprefix('.')}: {self.message}"
+
 
 def shown(value: object) -> str:
     """A wrong value, short enough for a message."""
