@@ -1,0 +1,1 @@
+"""Every field of the CRDs is set, changed, given values that cannot work, and reverted."""
