@@ -1,5 +1,6 @@
 """Doing what a complaint tells a person to do, with no more knowledge than its words give."""
 
+import re
 from typing import TYPE_CHECKING
 
 from shared.api import claims, kinds
@@ -35,6 +36,8 @@ _CORRECTABLE = {
 
 def follow(attempt: "Attempt", complaint: Complaint) -> bool:
     """False if it gives nothing to do, as when it only asks for patience."""
+    if "If its log says that the volume is empty" in complaint.message:
+        return any(map(complaint.names, attempt.wiped)) and _replace_member(attempt, complaint)
     if complaint.reason in _CORRECTABLE:
         return _correct(attempt, complaint)
     return complaint.reason in _REMEDIES and _REMEDIES[complaint.reason](attempt, complaint)
@@ -77,12 +80,17 @@ def _replace_member(attempt: "Attempt", complaint: Complaint) -> bool:
 
 def _free_name(attempt: "Attempt", complaint: Complaint) -> bool:
     site = attempt.site
+    command = re.search(r"`kubectl label .*? ((?:\S+=\S+ ?)+)`", complaint.message)
     for kind in site.ground.witness.kinds:
         for name in map(name_of, site.history.all(kind)):
-            occupant = f"{kind.name} {site.namespace}/{name} already exists"
-            if occupant in complaint.message and "Delete it" in complaint.message:
+            if f"{kind.name} {site.namespace}/{name} already exists" not in complaint.message:
+                continue
+            if command:
+                wanted = dict(each.split("=") for each in command[1].split())
+                site.kube.patch(kind, name, {"metadata": {"labels": wanted}}, site.namespace)
+            else:
                 site.kube.delete(kind, name, site.namespace)
-                return True
+            return True
     return False
 
 

@@ -10,6 +10,7 @@ from functools import partial
 from services.lab.client import ApiError
 from shared.api import kinds
 from shared.api.objects import name_of
+from shared.cql.client import CqlError
 from tests.faults import picture
 from tests.faults.calls import steady
 from tests.faults.faults.base import wait_for
@@ -31,6 +32,7 @@ _MOVING = (
     "ConfigMap demo-reaper-repairs .data",
     "Secret demo-stargate-config .annotations .ringkeeper.dev/revision",
 )
+_KUBERNETES_OWN = re.compile(r"PersistentVolumeClaim \S+ \.annotations \S+kubernetes\.io/")
 _FOLLOWING = re.compile(
     r"(Deployment|Pod (?!demo-dc1-.-\d)|Secret \S+ \.annotations|ConfigMap (?!demo-(ring|seeds)))"
 )
@@ -41,7 +43,11 @@ def objects_of(site: Site) -> picture.Picture:
 
 
 def _ours(objects: picture.Picture) -> picture.Picture:
-    return {path: value for path, value in of_spec(objects).items() if not path.startswith(_MOVING)}
+    return {
+        path: value
+        for path, value in of_spec(objects).items()
+        if not (path.startswith(_MOVING) or _KUBERNETES_OWN.match(path))
+    }
 
 
 class Attempt:
@@ -55,11 +61,13 @@ class Attempt:
         self.most_down = workload.most_down if clean else 0
         # By the name of what was struck. Each is called once a complaint names that.
         self.undo: dict[str, Callable[[], object]] = {}
+        self.wiped: set[str] = set()  # the pods whose logs say that their volumes are empty
         self.followed: list[Complaint] = []
         self.is_spent = False  # the site is no fit start for another point
         self._patience, self._effects = patience, clean.effects if clean else {}
         self._excused: set[str] = set()
         self._overlooked: re.Pattern | None = None
+        self._rows: list[int] = []
         self._violations: list[Violation] = []
         self._usual = {each.reason for each in complaints_of(site) if each.is_warning}
         self._harm = site.simulator.violations()
@@ -153,6 +161,11 @@ class Attempt:
             return [f"an idle cluster still gets calls, as {site.gate.tried[-1:]}"]
         if not site.is_ready():
             return ["a service is not ready"]
+        if self.workload.rows is not None:
+            try:
+                self._rows = medusa.read(self.cluster, "shop")
+            except CqlError as error:  # as when Kubernetes has yet to notice a lost node
+                return [f"it says Ready, but a read from every replica fails: {error}"]
         if not compare or self.expected is None:
             return []
         found = picture.differences(objects_of(site), self.expected)
@@ -162,10 +175,8 @@ class Attempt:
     def _check_rows(self) -> None:
         if self.workload.rows is None:
             return
-        if (rows := eventually(lambda: [medusa.read(self.cluster, "shop")])[0]) != [
-            *self.workload.rows
-        ]:
-            self.violate(COPY, f"the rows are {rows}")
+        if self._rows != [*self.workload.rows]:
+            self.violate(COPY, f"the rows are {self._rows}")
         for name, keyspace in self.site.simulator.ring().keyspaces.items():
             if name == "shop" and keyspace.empty_replicas:
                 self.violate(COPY, f"{keyspace.empty_replicas} lack rows of {name}")

@@ -5,9 +5,10 @@ from contextlib import suppress
 from functools import partial
 
 from services.lab.client import ApiError
-from shared.api import kinds
+from services.lab.nodes import SIMULATED
+from shared.api import kinds, machines
 from shared.api.merging import replacing
-from shared.api.objects import name_of, uid_of
+from shared.api.objects import labels_of, name_of, uid_of
 from tests.faults.people.attempt import Attempt
 from tests.faults.people.objects import Subject, is_member
 from tests.faults.people.stories import add_node, is_private
@@ -43,11 +44,13 @@ def delete(attempt: Attempt, subject: Subject) -> None:
 
 def make_bare(attempt: Attempt, subject: Subject) -> None:
     """As `kubectl replace` does with a manifest that lacks what controllers have added."""
-    _unset(attempt, subject, _MARKS)
+    _unset(attempt, subject, dict.fromkeys(_MARKS))
 
 
 def strip_labels(attempt: Attempt, subject: Subject) -> None:
-    _unset(attempt, subject, ("labels",))
+    # The lab knows its Nodes by theirs, and would take one without them for destroyed.
+    kept = (SIMULATED, machines.INVENTORY) if subject.kind == kinds.NODE else ()
+    _unset(attempt, subject, {"labels": {k: None for k in labels_of(subject.obj) if k not in kept}})
 
 
 def change(attempt: Attempt, subject: Subject, edits: Sequence[dict]) -> None:
@@ -71,6 +74,7 @@ def stop_member(attempt: Attempt, pod: Subject) -> None:
 def wipe_member(attempt: Attempt, pod: Subject) -> None:
     attempt.excuse(pod.name, down=_down_with(attempt, pod.name))
     attempt.site.simulator.wipe(pod.name)
+    attempt.wiped.add(pod.name)
 
 
 def cut_off_node(attempt: Attempt, pod: Subject) -> None:
@@ -117,11 +121,11 @@ def _excuse_dependents(attempt: Attempt, subject: Subject, *, is_deleted: bool) 
         attempt.excuse(*gone, down=_down_with(attempt, *gone))
 
 
-def _unset(attempt: Attempt, subject: Subject, fields: Sequence[str]) -> None:
+def _unset(attempt: Attempt, subject: Subject, fields: dict) -> None:
     if subject.kind == kinds.POD and not is_member(subject.obj):
         attempt.excuse(subject.name)  # its ReplicaSet makes another
     _excuse_dependents(attempt, subject, is_deleted=False)
-    _patch(attempt, subject, {"metadata": dict.fromkeys(fields)})
+    _patch(attempt, subject, {"metadata": fields})
     before = {each: subject.obj["metadata"].get(each) for each in fields}
     # Kubernetes puts its own finalizers and owners back, and refuses a second controller.
     marks = {k: v for k, v in before.items() if v and k in ("labels", "annotations")}
