@@ -86,7 +86,7 @@ class MachineController(ScalerController[MachineState, Call]):
             return [key_of(each) for each in machines if not Machine(each).joined_as]
         if kind != kinds.NODE:
             return ()
-        if owner := nodes.machine_of(obj):
+        if owner := self._owner_of(obj):
             return (owner,)
         wanted = nodes.provider_id_of(obj)
         machines = self.cache.list(self.kind) if wanted else []
@@ -101,6 +101,7 @@ class MachineController(ScalerController[MachineState, Call]):
         memory.destroyed &= machine.deleting
         node = self.cache.get(kinds.NODE, Key("", machine.node_name or ""))
         state = MachineState(machine, now(), failures=memory.recall(), destroyed=memory.destroyed)
+        state = replace(state, refusal=self.refusal(owner))
         if node and nodes.machine_of(node) == key_of(owner):
             state = replace(state, node=node)
         else:
@@ -168,7 +169,21 @@ class MachineController(ScalerController[MachineState, Call]):
         state = replace(state, instance=instance)
         if instance is None or instance.provider_id is None:
             return state
-        return replace(state, node=_node_among(state, self.cache.list(kinds.NODE)))
+        return replace(state, node=self._node_among(state, self.cache.list(kinds.NODE)))
+
+    def _node_among(self, state: MachineState, candidates: Iterable[Obj]) -> Obj | None:
+        key = key_of(state.machine.obj)
+        wanted = state.instance.provider_id if state.instance else None
+        for node in candidates:
+            is_vouched_for = wanted and nodes.provider_id_of(node) == wanted
+            if nodes.machine_of(node) == key or (is_vouched_for and not self._owner_of(node)):
+                return node
+        return None
+
+    def _owner_of(self, node: Obj) -> Key | None:
+        """An annotation that names no Machine may have been edited, and claims nothing."""
+        named = nodes.machine_of(node)
+        return named if named and self.cache.get(self.kind, named) else None
 
     async def _live_nodes(self, state: MachineState) -> list[Obj]:
         after = (state.machine.obj, *filter(None, [state.node]))
@@ -189,7 +204,7 @@ class MachineController(ScalerController[MachineState, Call]):
     async def _with_live_nodes(self, state: MachineState) -> MachineState:
         """Failing cannot be taken back, so it is judged again on Nodes that were read live."""
         live = await self._live_nodes(state)
-        return self._among_peers(replace(state, node=_node_among(state, live)), live)
+        return self._among_peers(replace(state, node=self._node_among(state, live)), live)
 
     async def _with_contents(self, state: MachineState) -> MachineState:
         if not patches.has_finalizer(state.machine.obj):
@@ -199,10 +214,10 @@ class MachineController(ScalerController[MachineState, Call]):
             if teardown.ring_hold(cached) and not state.destroyed:
                 return cached
             found = await self.kube.get(kinds.NODE, Key("", name))
-            state = replace(state, node=_node_among(state, filter(None, [found])))
+            state = replace(state, node=self._node_among(state, filter(None, [found])))
         elif state.instance:  # its Node may be too new for the cache
             live = await self._live_nodes(state)
-            state = replace(state, node=_node_among(state, live))
+            state = replace(state, node=self._node_among(state, live))
         if not (name := name or state.node_name):
             return state
         carried = await node_contents.live(self.kube, self.cache, name, state)
@@ -218,16 +233,6 @@ class MachineController(ScalerController[MachineState, Call]):
             except ApiError as error:
                 refusal = refusal or f"Evicting {key_of(pod)} is refused: {error.message}"
         return refusal
-
-
-def _node_among(state: MachineState, candidates: Iterable[Obj]) -> Obj | None:
-    key = key_of(state.machine.obj)
-    wanted = state.instance.provider_id if state.instance else None
-    for node in candidates:
-        owner = nodes.machine_of(node)
-        if owner == key or (owner is None and wanted and nodes.provider_id_of(node) == wanted):
-            return node
-    return None
 
 
 def _no_class(machine: Obj) -> str:

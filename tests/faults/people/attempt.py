@@ -29,6 +29,8 @@ LASTING = 2.0  # seconds for which a complaint must stand before anyone acts on 
 # These change by themselves, or with the resourceVersion of another object.
 _MOVING = (
     "Node ",
+    "ServiceAccount default ",
+    "MachineSet workers-* .annotations",
     "ConfigMap demo-reaper-repairs .data",
     "Secret demo-stargate-config .annotations .ringkeeper.dev/revision",
 )
@@ -75,7 +77,7 @@ class Attempt:
         site.simulator.reset_most_down()
 
     def excuse(self, *pods: str, down: int = 0) -> None:
-        """Pods that match these patterns may restart, and `down` members may be down together."""
+        """Pods and Machines that match may be made anew, and `down` members be down together."""
         self._excused.update(map(steady, pods))
         self.most_down = max(self.most_down, down)
 
@@ -189,10 +191,14 @@ class Attempt:
         if (down := site.simulator.most_down()) > self.most_down:
             self.violate(QUORUM, f"{down} members were down together, not {self.most_down}")
         lives = site.history.lives[self._lives :]
-        made = Counter(steady(name) for *event, name in lives if event == ["created", "Pod"])
-        for pod, times in made.items():
-            wanted = self._effects.get(f"{kinds.POD.name} {pod} created", 0)
-            if times > wanted and not any(fnmatchcase(pod, each) for each in self._excused):
-                self.violate(RESTART, f"pod {pod} was made {times} times, not {wanted}")
+        made = Counter(
+            (kind, steady(name))
+            for event, kind, name in lives
+            if event == "created" and kind in (kinds.POD.name, kinds.MACHINE.name)
+        )
+        for (kind, name), times in made.items():
+            wanted = self._effects.get(f"{kind} {name} created", 0)
+            if times > wanted and not any(fnmatchcase(name, each) for each in self._excused):
+                self.violate(RESTART, f"{kind} {name} was made {times} times, not {wanted}")
         for each in site.breaches[self._breaches :]:
             self.violate(READY, each)

@@ -3,9 +3,12 @@
 import re
 from typing import NamedTuple
 
+from services.machine_scaler.planning.progress import STALLS
 from shared.api import kinds
 from shared.api.objects import generation_of
 from tests.faults.site import Site
+
+_TROUBLES = ("Stalled", "True"), ("Degraded", "True")
 
 
 class Complaint(NamedTuple):
@@ -30,7 +33,8 @@ def complaints_of(site: Site) -> list[Complaint]:
             conditions = (
                 each
                 for each in status.get("conditions", ())
-                if each["type"] in ("Stalled", "Degraded") and each["status"] == "True"
+                if (each["type"], each["status"]) in _TROUBLES
+                or (kind != kinds.K8SSANDRA and each["reason"] in STALLS)
             )
             parts = (each for each in status.get("components", {}).values() if not each["ready"])
             found += [Complaint(each["reason"], each["message"]) for each in (*conditions, *parts)]

@@ -7,16 +7,17 @@ from functools import partial
 from services.lab.client import ApiError
 from services.lab.nodes import SIMULATED
 from shared.api import kinds, machines
-from shared.api.merging import replacing
+from shared.api.merging import overlay, replacing
 from shared.api.objects import labels_of, name_of, uid_of
 from tests.faults.people.attempt import Attempt
 from tests.faults.people.objects import Subject, is_member
-from tests.faults.people.stories import add_node, is_private
+from tests.faults.people.stories import add_node
 from tests.faults.workloads import ANY_NUMBER, is_gone
 from tests.support.waiting import eventually
 
 _MARKS = ("annotations", "ownerReferences", "finalizers")
 _WORKLOADS = (kinds.STATEFUL_SET, kinds.DEPLOYMENT)
+_OF_A_FLEET = (kinds.MACHINE_SET, kinds.MACHINE)
 
 
 def delete(attempt: Attempt, subject: Subject) -> None:
@@ -24,7 +25,8 @@ def delete(attempt: Attempt, subject: Subject) -> None:
     _excuse_dependents(attempt, subject, is_deleted=True)
     if subject.kind == kinds.NODE:
         site.ground.lab.kill_node(subject.name)
-        if is_private(site, subject.obj):
+        attempt.excuse("workers-*")
+        if site.history.all(kinds.K8SSANDRA):
             add_node(site, f"{subject.name}-next")
         attempt.expected, attempt.is_spent = None, True
         return
@@ -36,9 +38,9 @@ def delete(attempt: Attempt, subject: Subject) -> None:
     elif subject.kind == kinds.MACHINE_DEPLOYMENT:
         eventually(lambda: not site.kube.find(subject.kind, subject.name, subject.namespace))
         _create_again(attempt, subject)
-    elif subject.kind == kinds.VOLUME:
-        attempt.is_spent = True  # it stays Terminating for as long as its claim lives
-    elif subject.kind not in (kinds.POD, kinds.CLAIM):
+    elif subject.kind in (kinds.VOLUME, kinds.MACHINE_CLASS):
+        attempt.expected, attempt.is_spent = None, True  # it stays Terminating while it is used
+    elif subject.kind not in (kinds.POD, kinds.CLAIM, *_OF_A_FLEET):
         attempt.undo[subject.name] = partial(_create_again, attempt, subject)
 
 
@@ -50,15 +52,20 @@ def make_bare(attempt: Attempt, subject: Subject) -> None:
 def strip_labels(attempt: Attempt, subject: Subject) -> None:
     # The lab knows its Nodes by theirs, and would take one without them for destroyed.
     kept = (SIMULATED, machines.INVENTORY) if subject.kind == kinds.NODE else ()
+    if subject.kind in _OF_A_FLEET:
+        _excuse_dependents(attempt, subject, is_deleted=True)
     _unset(attempt, subject, {"labels": {k: None for k in labels_of(subject.obj) if k not in kept}})
 
 
 def change(attempt: Attempt, subject: Subject, edits: Sequence[dict]) -> None:
     """Make as many of these edits as Kubernetes accepts together."""
     _excuse_dependents(attempt, subject, is_deleted=False)
-    if any(each["path"] == "/spec/replicas" for each in edits):
+    paths = [each["path"] for each in edits]
+    # As with pods, a Machine's labels say whose it is, and its set's template what it is.
+    selecting = ("/metadata/labels", "/spec/template") if subject.kind in _OF_A_FLEET else ()
+    if any(each.startswith(("/spec/replicas", *selecting)) for each in paths):
         _excuse_dependents(attempt, subject, is_deleted=True)
-    sections = {each["path"].split("/")[1] for each in edits}
+    sections = {each.split("/")[1] for each in paths}
     if subject.holds_settings and "data" in sections:
         attempt.excuse_components()
     _patch_each(attempt, subject, edits)
@@ -107,6 +114,8 @@ def _excuse_dependents(attempt: Attempt, subject: Subject, *, is_deleted: bool) 
         attempt.excuse(f"{subject.name}-*")
     elif is_deleted and kind in (kinds.SECRET, kinds.ROLE):
         attempt.excuse_components()
+    elif is_deleted and kind in (kinds.MACHINE_DEPLOYMENT, *_OF_A_FLEET):
+        attempt.excuse("workers-*")
     elif is_deleted and kind == kinds.K8SSANDRA:
         attempt.excuse("*", down=ANY_NUMBER)
         attempt.excuse_components()
@@ -164,6 +173,7 @@ def _create_again(attempt: Attempt, subject: Subject) -> None:
     """From a saved copy, without owners, as the manual says. Ringkeeper may have been quicker."""
     kept = ("name", "labels", "annotations")
     metadata = {k: v for k, v in subject.obj["metadata"].items() if k in kept}
+    metadata = overlay(metadata, {"annotations": {machines.SETTLED: None}})  # or it would wait
     body = {k: v for k, v in subject.obj.items() if k != "status"} | {"metadata": metadata}
     if not attempt.site.kube.find(subject.kind, subject.name, subject.namespace):
         with suppress(ApiError):

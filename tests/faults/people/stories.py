@@ -1,10 +1,7 @@
 """The clusters that people and platforms meddle with, at rest and at work."""
 
-from dataclasses import replace
-
 from shared.api import kinds, machines, monitoring
 from shared.api.medusa import NETWORK_POLICY
-from shared.api.objects import labels_of
 from shared.api.services import SERVICES
 from tests.faults import workloads
 from tests.faults.site import Site
@@ -16,10 +13,12 @@ from tests.faults.workloads import (
     Workload,
     is_backed_up,
     is_idle,
+    machines_are_ready,
     request,
 )
 from tests.support import data, medusa
 from tests.support.cluster import datacenter, racks
+from tests.support.machines import Fleet
 
 KINDS = (*WATCHED, kinds.INGRESS, NETWORK_POLICY, *monitoring.ACCESS_KINDS)
 ROWS = range(5)
@@ -39,10 +38,6 @@ def add_node(site: Site, name: str) -> None:
     own = {machines.INVENTORY: site.namespace}
     site.ground.witness.inventories[site.namespace] = site.namespace
     site.ground.lab.add_node(name, own, taints=[f"{_PRIVATE}=yes:NoSchedule"])
-
-
-def is_private(site: Site, node: dict) -> bool:
-    return labels_of(node).get(machines.INVENTORY) == site.namespace
 
 
 def _create(spec: dict | None = None, **cassandra):
@@ -85,6 +80,11 @@ def _has_everything(site: Site) -> bool:
     )
 
 
+def _make_fleet(site: Site) -> None:
+    _of("machines").workloads[0].act(site)
+    Fleet(site.kube, site.namespace).edit_template(healthTimeout="10s")
+
+
 def _of(name: str) -> Story:
     return next(each for each in workloads.STORIES if each.name == name)
 
@@ -103,9 +103,7 @@ WHOLE = Story(
         Workload("whole", _make_requests, _has_everything, rows=ROWS),
     ),
 )
-FLEET = replace(
-    _of("machines"), name="fleet", workloads=(replace(_of("machines").workloads[0], name="fleet"),)
-)
+FLEET = Story("fleet", ("machine-scaler",), (Workload("fleet", _make_fleet, machines_are_ready),))
 AT_REST = (WHOLE, FLEET)
 
 # The ring's own operations are enumerated on a model, in tests.faults.model.
