@@ -28,6 +28,9 @@ class Controller(ABC, Generic[Snapshot, OwnStep]):
     def __init__(self, context: Context) -> None:
         self.context = context
         self.queue = WorkQueue()
+        # By owner, why its last plan could not be carried out. The loop reports that for a
+        # component. A controller that writes its owner's status must put it there itself.
+        self.refusals: dict[Key, str] = {}
 
     def keys(self, kind: Kind, obj: Obj) -> Iterable[Key]:
         """The owners that an event wakes. Asked about both the old and the new object."""

@@ -11,6 +11,7 @@ import structlog
 from shared.api.kinds import K8SSANDRA
 from shared.api.objects import Key, Obj, is_deleting, key_of, uid_of
 from shared.api.outline import refusal_of, within_limits
+from shared.api.phrases import shortened
 from shared.api.report import Report, State
 from shared.api.steps import Confirm, KubeStep, Plan
 from shared.bus.cache import Oversized
@@ -33,6 +34,7 @@ FAILING_SECONDS = 5.0  # a shorter run of failures is a blip, and leaves the rep
 STALE_SECONDS = 15.0
 # An owner whose pass took more processor time than this rests for as long again.
 COSTLY_SECONDS = 0.5
+_LONGEST_REFUSAL = 1000
 
 _RETRY = {
     "stale": Backoff(0.1, 5),
@@ -170,8 +172,10 @@ class Reconciler:
             await fence.check_owner()
             if doubt := self._doubt(key, epoch):
                 raise Stale("outage", doubt)
+        target: dict[str, str] = {}
         try:
             for step in plan.steps:
+                target = _target(step)
                 if isinstance(step, KubeStep):
                     await self._write(step, snapshot, fence)
                 else:
@@ -180,13 +184,20 @@ class Reconciler:
                 metrics.STEPS.labels(self._context.service, type(step).__name__).inc()
                 routine = self._controller.writes_only_owner or isinstance(step, Confirm)
                 level = log.debug if routine else log.info
-                level("step done", step=type(step).__name__, **_target(step))
+                level("step done", step=type(step).__name__, **target)
         except BudgetClosed:
             return "budget", plan.report
         except (NameTaken, Rejected, DestructionRefused) as error:
             reason = error.reason if isinstance(error, DestructionRefused) else _reason_of(error)
-            log.warning("stalled", reason=reason, detail=str(error))
-            return "stalled", self._amended(key, plan.report, State.STALLED, reason, str(error))
+            message = str(error)
+            if isinstance(error, Rejected) and target.get("name", "") not in message:
+                # A webhook's own words need not say what it has refused.
+                message = f"A write to {target['kind']} {target['name']} is refused: {message}"
+            log.warning("stalled", reason=reason, detail=message)
+            self._controller.refusals[key] = shortened(message, _LONGEST_REFUSAL)
+            return "stalled", self._amended(key, plan.report, State.STALLED, reason, message)
+        if self._controller.refusals.pop(key, None):
+            self._controller.wake(key)
         return "done", plan.report
 
     async def _write(self, step: KubeStep, snapshot: object, fence: Fence) -> None:
@@ -220,6 +231,7 @@ class Reconciler:
 
     async def _retire(self, key: Key) -> None:
         self._controller.retire(self._owners[key])
+        self._controller.refusals.pop(key, None)
         self.own_writes.forget(key)
         if self.reporter:
             await self.reporter.withdraw(key)

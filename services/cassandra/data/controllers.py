@@ -154,6 +154,7 @@ class RoleController(_DataController[RoleSnapshot, ChangeRole]):
         reserved = (access.superuser.username,) if access and access.superuser else ()
         declared = memberships.declared_by(others)
         snapshot = RoleSnapshot(subject, reserved, secret, secrets.token_hex(20), declared=declared)
+        snapshot = replace(snapshot, rejection=self.refusals.get(key_of(owner)))
         askable = not roles.refusal(snapshot) and not verdicts.unreachable(subject)
         if askable and isinstance(login, SecretLogin):
             return replace(snapshot, finding=await _finding(snapshot, memory, login))

@@ -14,6 +14,7 @@ COMPONENT = "role"
 
 class Trouble(StrEnum):
     NAME_TAKEN = "NameTaken"
+    REJECTED = "Rejected"
     SECRET_MISSING = "SecretMissing"
     SECRET_UNUSABLE = "SecretUnusable"
 

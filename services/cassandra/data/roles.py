@@ -61,6 +61,7 @@ class RoleSnapshot:
     fresh_password: str = field(default="", repr=False)
     finding: Finding | str | None = None  # or why Cassandra could not be asked
     declared: Parents = field(default_factory=dict)  # the memberships in the cluster's specs
+    rejection: str | None = None  # of the last write, by the API server
 
 
 @dataclass(frozen=True)
@@ -79,19 +80,16 @@ def plan(snapshot: RoleSnapshot) -> Plan[ChangeRole]:
     role, details = subject.resource, verdicts.last_status(subject, RoleStatus)
     if verdict := refusal(snapshot):
         return verdicts.status_plan(subject, verdict, details)
-    given = passwords.is_given(role)
-    if secret is None and not given:
-        verdict = Verdict(Reason.APPLYING, f"Creating Secret {passwords.secret_name(role)}.")
-        create = Create(kinds.SECRET, passwords.generated(role, snapshot.fresh_password))
-        return Plan((*verdicts.status_plan(subject, verdict, details).steps, create))
+    if secret is None and not passwords.is_given(role):
+        return _creating_secret(snapshot, details)
     login = passwords.login_of(role, secret)
     if isinstance(login, Verdict):
         return verdicts.status_plan(subject, login, details, UNSURE_SECONDS)
     assert secret is not None
-    if not given and not is_ours(secret, role):  # restored from a backup with a new owner
-        return Plan((Patch(kinds.SECRET, secret, {}),))
-    if not given and (lost := passwords.missing_labels(role, secret)):
-        return Plan((Patch(kinds.SECRET, secret, {"metadata": {"labels": lost}}),))
+    lost = passwords.missing_labels(role, secret)
+    # One that was restored from a backup has an earlier owner's stamp.
+    if not passwords.is_given(role) and (lost or not is_ours(secret, role)):
+        return Plan((Patch(kinds.SECRET, secret, {"metadata": {"labels": lost}} if lost else {}),))
     proved = details.secret_version == str(version_of(secret))  # a rotation is no new generation
     if verdict := verdicts.unreachable(subject):
         return verdicts.status_plan(
@@ -122,6 +120,15 @@ def plan(snapshot: RoleSnapshot) -> Plan[ChangeRole]:
     if change:
         return _change(subject, change, details)
     return _conclusion(snapshot, login, finding, details)
+
+
+def _creating_secret(snapshot: RoleSnapshot, details: RoleStatus) -> Plan[ChangeRole]:
+    subject, role = snapshot.subject, snapshot.subject.resource
+    verdict = Verdict(Reason.APPLYING, f"Creating Secret {passwords.secret_name(role)}.")
+    if snapshot.rejection:
+        verdict = Verdict(passwords.Trouble.REJECTED, snapshot.rejection, stalled=True)
+    create = Create(kinds.SECRET, passwords.generated(role, snapshot.fresh_password))
+    return Plan((*verdicts.status_plan(subject, verdict, details).steps, create))
 
 
 def refusal(snapshot: RoleSnapshot) -> Verdict | None:

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from services.machine_scaler.planning.conditions import Verdict
+from services.machine_scaler.planning.progress import REJECTED
 from services.machine_scaler.settings import ScalerSettings
 from shared.api.kinds import Kind
-from shared.api.objects import Obj, version_of
+from shared.api.objects import Obj, key_of, version_of
 from shared.api.steps import Plan, SetStatus
 from shared.kube.client import Kube, Selector
 from shared.kube.fence import Stale
@@ -27,6 +29,10 @@ class ScalerController(Controller[Snapshot, OwnStep]):
         self.settings = settings
         self.cache = context.cache
         self.kube = context.kube
+
+    def refusal(self, owner: Obj) -> Verdict | None:
+        message = self.refusals.get(key_of(owner))
+        return Verdict(False, REJECTED, message) if message else None
 
 
 def now() -> datetime:

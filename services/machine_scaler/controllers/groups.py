@@ -2,38 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TypeVar
 
 from services.machine_scaler.controllers.base import ScalerController, acts, list_after, now
-from services.machine_scaler.controllers.refusals import Refusals
 from services.machine_scaler.planning import deployments, sets
 from services.machine_scaler.planning.owners import children_of, is_disowned, parent_name
-from services.machine_scaler.settings import ScalerSettings
 from shared.api import kinds
 from shared.api.kinds import Kind
 from shared.api.machines import DEPLOYMENT_LABEL
 from shared.api.objects import Key, Obj, key_of, labels_of
 from shared.api.steps import Plan
 from shared.runtime.compute import compute
-from shared.runtime.context import Context
-
-Snapshot = TypeVar("Snapshot", sets.Snapshot, deployments.Snapshot)
 
 
-class _GroupController(ScalerController[Snapshot, None]):
-    def __init__(self, context: Context, settings: ScalerSettings) -> None:
-        super().__init__(context, settings)
-        self._refusals = Refusals(context.kube)
-
-    def forget(self, key: Key) -> None:
-        self._refusals.forget(key)
-
-    async def _with_refusal(self, live: Snapshot) -> Snapshot:
-        plan = await compute(lambda: self.plan(live))
-        return replace(live, refusal=await self._refusals.ahead_of(live.owner, plan))
-
-
-class SetController(_GroupController[sets.Snapshot]):
+class SetController(ScalerController[sets.Snapshot, None]):
     kind = kinds.MACHINE_SET
     watches = (kinds.MACHINE, kinds.MACHINE_DEPLOYMENT)
 
@@ -52,13 +33,13 @@ class SetController(_GroupController[sets.Snapshot]):
         if not acts(await compute(lambda: self.plan(cached))):
             return cached
         live = await list_after(self.kube, kinds.MACHINE, namespace, owner, *machines)
-        return await self._with_refusal(replace(cached, machines=live))
+        return replace(cached, machines=live, refusal=self.refusal(owner))
 
     def plan(self, snapshot: sets.Snapshot) -> Plan[None]:
         return sets.plan(snapshot)
 
 
-class DeploymentController(_GroupController[deployments.Snapshot]):
+class DeploymentController(ScalerController[deployments.Snapshot, None]):
     kind = kinds.MACHINE_DEPLOYMENT
     watches = (kinds.MACHINE_SET, kinds.MACHINE, kinds.MACHINE_CLASS)
 
@@ -87,7 +68,9 @@ class DeploymentController(_GroupController[deployments.Snapshot]):
         known = (owner, *cached.all_sets, *cached.all_machines)
         all_sets = await list_after(self.kube, kinds.MACHINE_SET, namespace, *known)
         machines = await list_after(self.kube, kinds.MACHINE, namespace, *known, *all_sets)
-        return await self._with_refusal(replace(cached, all_sets=all_sets, all_machines=machines))
+        return replace(
+            cached, all_sets=all_sets, all_machines=machines, refusal=self.refusal(owner)
+        )
 
     def plan(self, snapshot: deployments.Snapshot) -> Plan[None]:
         return deployments.plan(snapshot)

@@ -40,7 +40,7 @@ class Snapshot:
     machine_class: Obj | None
     now: datetime
     grace: timedelta
-    refusal: Verdict | None = None  # of the next set, by the API server
+    refusal: Verdict | None = None  # of the last write, by the API server
 
     @cached_property
     def spec(self) -> MachineDeploymentSpec:

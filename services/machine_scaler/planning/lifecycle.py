@@ -1,7 +1,7 @@
 """A Machine from its creation until it fails or is deleted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from services.machine_scaler.planning import (
@@ -51,6 +51,8 @@ def plan(state: MachineState) -> Plan[Call]:
     if machine.phase is MachinePhase.FAILED:
         return Plan()
     stage = _running(state) if machine.joined_as else _starting(state)
+    if state.refusal and stage.phase is not MachinePhase.FAILED:
+        stage = replace(stage, reason=state.refusal.reason, message=state.refusal.message)
     status = status_steps(kinds.MACHINE, machine.obj, _status(state, stage))
     return Plan((*status, *stage.steps, *_upkeep(state)), wake_after=stage.wake_after)
 

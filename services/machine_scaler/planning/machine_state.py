@@ -33,6 +33,7 @@ class MachineState:
     node: Obj | None = None
     instance: Instance | None = None  # looked up only while no Node is known
     obstacle: Verdict | None = None  # why the provider cannot be used, or has not answered
+    refusal: Verdict | None = None  # of the last write, by the API server
     peers: Sequence[Peer] = ()  # only while the machine is unhealthy
     paused: bool = False  # its K8ssandra is; likewise
     contents: NodeContents = field(default_factory=NodeContents)  # only while it is being deleted

@@ -18,7 +18,7 @@ STALLS = (
 
 
 def rejection_of(set_or_deployment: Obj) -> Verdict | None:
-    """What its status says of a child that the API server will not create."""
+    """What its status says of a write that the API server refuses."""
     ready = condition_of(set_or_deployment, "Ready")
     if ready is None or ready["reason"] != REJECTED:
         return None

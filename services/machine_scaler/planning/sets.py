@@ -44,7 +44,7 @@ class Snapshot:
     now: datetime
     grace: timedelta
     disowned: bool = False  # it names an owner that is gone, so it would drag its machines along
-    refusal: Verdict | None = None  # of the next machine, by the API server
+    refusal: Verdict | None = None  # of the last write, by the API server
 
 
 def plan(snapshot: Snapshot) -> Plan[None]:

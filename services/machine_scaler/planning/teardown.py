@@ -3,7 +3,7 @@
 No timeout overrides a hold, so a machine that has data on a local volume outlives any deletion.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from services.machine_scaler.planning import health, nodes, patches, restores
@@ -51,9 +51,15 @@ def plan(state: MachineState) -> Plan[Call]:
     if steps := restores.rescue(machine):
         return Plan(steps)
     if state.destroyed and not state.contents.endangered:
-        return Plan((*_remains(state), patches.without_finalizer(machine)))
-    stage = _held(state) or _emptying(state) or _destroying(state)
+        last = (*_remains(state), patches.without_finalizer(machine))
+        if not state.refusal:
+            return Plan(last)
+        stage = _Stage(state.refusal.reason, state.refusal.message, last)
+    else:
+        stage = _held(state) or _emptying(state) or _destroying(state)
     draining = Verdict(True, stage.reason) if stage.draining else None
+    if state.refusal and stage.steps:
+        stage = replace(stage, reason=state.refusal.reason, message=state.refusal.message)
     status = MachineStatus.model_validate(state.machine.status).copy_with(
         phase=MachinePhase.TERMINATING,
         node_ref=NodeReference(name=state.node_name) if state.node_name else None,

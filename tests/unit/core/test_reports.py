@@ -2,9 +2,9 @@
 
 from types import SimpleNamespace
 
-from shared.api.kinds import CONFIG_MAP
+from shared.api.kinds import CONFIG_MAP, SERVICE
 from shared.api.objects import Key
-from shared.api.steps import Plan
+from shared.api.steps import Create, Ownership, Plan
 from shared.bus.connection import Epoch
 from shared.bus.envelopes import ReportEnvelope
 from shared.kube.errors import Rejected
@@ -13,6 +13,7 @@ from shared.runtime.reconcile import Reconciler
 from tests.unit.core.test_cache import event, load, marker, new_cache
 
 ADVICE = "Add the label team."
+KEY = Key("ns", "a")
 
 
 class Refused(Controller):
@@ -29,8 +30,13 @@ class Refused(Controller):
         raise Rejected(403, f"The webhook denies it: {'a long quotation ' * 1000}. {ADVICE}")
 
 
-async def test_a_long_refusal_keeps_its_last_sentence():
-    cache, epoch, key, stored = new_cache(), Epoch("one"), Key("ns", "a"), []
+class Writing(Refused):
+    def plan(self, snapshot):
+        return Plan((Create(SERVICE, {"metadata": {"name": "web"}}, Ownership.FOREIGN),))
+
+
+def context_with(stored, **calls):
+    cache, epoch = new_cache(), Epoch("one")
     load(cache, event("a", 2, epoch=epoch), marker(5, "", epoch), epoch=epoch)
     owner = {"metadata": {"namespace": "ns", "name": "a", "uid": "uid"}}
     cache.get = lambda *_: owner
@@ -41,10 +47,26 @@ async def test_a_long_refusal_keeps_its_last_sentence():
     async def store(_epoch, _subject, data, **_):
         stored.append(ReportEnvelope.decode(data).report)
 
-    kube, bus = SimpleNamespace(get=get), SimpleNamespace(store=store)
-    await Reconciler(Refused(SimpleNamespace(service="t", cache=cache, kube=kube, bus=bus))).run(
-        key
-    )
+    kube, bus = SimpleNamespace(get=get, **calls), SimpleNamespace(store=store)
+    return SimpleNamespace(service="t", cache=cache, kube=kube, bus=bus)
+
+
+async def test_a_refusal_names_its_object_and_is_remembered_until_a_plan_is_carried_out():
+    async def create(*_):
+        raise Rejected(403, "No.")
+
+    controller = Writing(context_with(stored := [], create=create))
+    reconciler = Reconciler(controller)
+    await reconciler.run(KEY)
+    assert stored[0].message == "A write to Service web is refused: No."
+    assert controller.refusals == {KEY: stored[0].message}
+    controller.plan = lambda _: Plan()
+    await reconciler.run(KEY)
+    assert controller.refusals == {}
+
+
+async def test_a_long_refusal_keeps_its_last_sentence():
+    await Reconciler(Refused(context_with(stored := []))).run(KEY)
     (report,) = stored
     assert report.reason == "Rejected"
     assert report.message.startswith("The webhook denies it")

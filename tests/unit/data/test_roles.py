@@ -317,3 +317,9 @@ def test_its_own_secret_gets_back_the_labels_that_it_has_lost(snapshot):
     assert patch.changes == {"metadata": {"labels": snapshot().secret["metadata"]["labels"]}}
     unstamped = {"metadata": {"labels": None, "annotations": None}}
     assert only_status(snapshot(secret=unstamped))["reason"] == "NameTaken"
+
+
+def test_a_refused_secret_is_a_stall_and_is_tried_again(snapshot):
+    status, create = roles.plan(replace(snapshot(secret=None), rejection="exceeded quota")).steps
+    assert (status.status["reason"], status.status["message"]) == ("Rejected", "exceeded quota")
+    assert isinstance(create, Create)

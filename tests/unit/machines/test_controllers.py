@@ -1,5 +1,6 @@
 """What the controllers add to the planners: whom an event wakes, and what a pass remembers."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -8,11 +9,14 @@ from services.machine_scaler import providers
 from services.machine_scaler.controllers.groups import DeploymentController, SetController
 from services.machine_scaler.controllers.machines import MachineController
 from services.machine_scaler.controllers.ring import RingMachinesController
+from services.machine_scaler.planning import lifecycle
+from services.machine_scaler.planning.conditions import Verdict
+from services.machine_scaler.planning.instances import Instance
 from services.machine_scaler.settings import ScalerSettings
 from shared.api import kinds, labels
-from shared.api.objects import Key, condition_of, labels_of, name_of
+from shared.api.machines import NODE_MACHINE
+from shared.api.objects import Key, condition_of, key_of, labels_of, name_of
 from shared.api.steps import SetStatus
-from shared.kube.errors import Rejected
 from tests.support.cluster import datacenter, manifest
 from tests.unit.machines.world import NAME, World
 
@@ -35,16 +39,10 @@ class Cache:
 
 class Kube:
     def __init__(self, store):
-        self.store, self.refused = store, ()
+        self.store = store
 
     async def listing(self, kind, namespace, selector):
         return SimpleNamespace(items=[*self.store.all(kind).values()], version=self.store.version)
-
-    async def create(self, kind, obj, *, dry_run):
-        assert dry_run
-        assert obj["metadata"]["namespace"] == "test"
-        if kind in self.refused:
-            raise Rejected(403, OVER_QUOTA)
 
 
 def context_of(world):
@@ -61,28 +59,52 @@ async def ready_after_a_pass(world, controller):
 
 
 @pytest.mark.parametrize(
-    ("sort", "child", "before"),
-    [
-        (DeploymentController, kinds.MACHINE_SET, []),
-        (SetController, kinds.MACHINE, [kinds.MACHINE_DEPLOYMENT]),
-    ],
+    ("sort", "before"), [(DeploymentController, []), (SetController, [kinds.MACHINE_DEPLOYMENT])]
 )
-async def test_a_refused_creation_shows_in_status_until_it_is_allowed(sort, child, before):
+async def test_a_refused_write_shows_in_status_until_it_is_allowed(sort, before):
     world = World(2).settle(only=before)
-    context = context_of(world)
-    context.kube.refused = [child]
-    controller = sort(context, ScalerSettings())
-    await ready_after_a_pass(world, controller)
+    controller = sort(context_of(world), ScalerSettings())
+    controller.refusals[key_of(*world.all(controller.kind))] = OVER_QUOTA
     ready = await ready_after_a_pass(world, controller)
-    assert ready["reason"] == "Rejected"
-    assert OVER_QUOTA in ready["message"]
+    assert (ready["reason"], ready["message"]) == ("Rejected", OVER_QUOTA)
     world.settle(only=before)
-    assert condition_of(world.deployment, "Ready")["message"] == ready["message"]
+    assert condition_of(world.deployment, "Ready")["message"] == OVER_QUOTA
 
-    restarted = sort(context, ScalerSettings())
-    assert await ready_after_a_pass(world, restarted) == ready
-    context.kube.refused = []
-    assert (await ready_after_a_pass(world, restarted))["reason"] == "Scaling"
+    controller.refusals.clear()
+    assert (await ready_after_a_pass(world, controller))["reason"] == "Scaling"
+
+
+@pytest.mark.parametrize("stage", ["running", "deleted", "destroyed"])
+def test_a_machine_says_which_write_is_refused_and_tries_it_again(stage):
+    world = World(1).settle()
+    name = name_of(*world.all(kinds.MACHINE))
+    if stage != "running":
+        world.delete(kinds.MACHINE, name)
+    state = replace(world.state(name), destroyed=stage == "destroyed")
+    usual = [each for each in lifecycle.plan(state).steps if not isinstance(each, SetStatus)]
+    refused = replace(state, refusal=Verdict(False, "Rejected", OVER_QUOTA))
+    status, *steps = lifecycle.plan(refused).steps
+    assert status.status["lastOperation"]["description"] == OVER_QUOTA
+    assert steps == usual
+
+
+async def test_an_edited_annotation_does_not_part_a_machine_from_its_node(monkeypatch):
+    world = World(2).settle()
+    machine, other = world.all(kinds.MACHINE)
+    node = world.state(name_of(machine)).node
+
+    async def find(name):
+        return Instance(name, node["spec"]["providerID"])
+
+    async def node_if_it_names(name):
+        marks = {"metadata": {"annotations": {NODE_MACHINE: name}}}
+        world.store.patch(kinds.NODE, name_of(node), marks)
+        return (await controller.observe(machine)).node
+
+    monkeypatch.setattr(providers, "for_class", lambda *_: SimpleNamespace(find=find))
+    controller = MachineController(context_of(world), ScalerSettings())
+    assert name_of(await node_if_it_names("no-such-machine")) == name_of(node)
+    assert await node_if_it_names(name_of(other)) is None
 
 
 async def test_a_deletion_that_a_restore_takes_back_is_forgotten(monkeypatch):
