@@ -13,7 +13,7 @@ from shared.api.objects import Key, Obj, is_deleting, key_of, uid_of
 from shared.api.outline import refusal_of, within_limits
 from shared.api.phrases import shortened
 from shared.api.report import Report, State
-from shared.api.steps import Confirm, KubeStep, Plan
+from shared.api.steps import Confirm, KubeStep, PatchOwner, Plan
 from shared.bus.cache import Oversized
 from shared.bus.connection import BusError, Epoch
 from shared.kube.destruction import DestructionRefused
@@ -175,7 +175,8 @@ class Reconciler:
         target: dict[str, str] = {}
         try:
             for step in plan.steps:
-                target = _target(step)
+                of_owner = {"kind": self._controller.kind.name, "name": key.name}
+                target = of_owner if isinstance(step, PatchOwner) else _target(step)
                 if isinstance(step, KubeStep):
                     await self._write(step, snapshot, fence)
                 else:

@@ -51,7 +51,7 @@ def plan(state: MachineState) -> Plan[Call]:
     if steps := restores.rescue(machine):
         return Plan(steps)
     if state.destroyed and not state.contents.endangered:
-        last = (*_remains(state), patches.without_finalizer(machine))
+        last: tuple[KubeStep, ...] = (*_remains(state), patches.without_finalizer(machine))
         if not state.refusal:
             return Plan(last)
         stage = _Stage(state.refusal.reason, state.refusal.message, last)

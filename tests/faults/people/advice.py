@@ -38,7 +38,7 @@ def follow(attempt: "Attempt", complaint: Complaint) -> bool:
     """False if it gives nothing to do, as when it only asks for patience."""
     if "If its log says that the volume is empty" in complaint.message:
         return any(map(complaint.names, attempt.wiped)) and _replace_member(attempt, complaint)
-    if complaint.reason in _CORRECTABLE:
+    if complaint.reason in _CORRECTABLE or " is refused: " in complaint.message:
         return _correct(attempt, complaint)
     return complaint.reason in _REMEDIES and _REMEDIES[complaint.reason](attempt, complaint)
 
@@ -94,8 +94,16 @@ def _free_name(attempt: "Attempt", complaint: Complaint) -> bool:
     return False
 
 
+def _mend_provider(attempt: "Attempt", complaint: Complaint) -> bool:
+    """The message quotes the provider, whose objects are its own affair."""
+    is_struck = bool(attempt.undo)
+    attempt.revert()
+    return is_struck
+
+
 _REMEDIES = {
     claims.TERMINATING: _save_claim,
     "MemberLost": _replace_member,
     "NameTaken": _free_name,
+    "ProviderFailing": _mend_provider,
 }

@@ -23,6 +23,10 @@ class Complaint(NamedTuple):
         return bool(re.search(rf"(?<![-\w]){re.escape(name)}(?![-\w])", self.message))
 
 
+def _holds_up_machines(condition: dict) -> bool:
+    return condition["reason"] in STALLS or " is refused: " in condition["message"]
+
+
 def complaints_of(site: Site) -> list[Complaint]:
     found = []
     for kind in (kinds.K8SSANDRA, kinds.MACHINE_DEPLOYMENT):
@@ -34,7 +38,7 @@ def complaints_of(site: Site) -> list[Complaint]:
                 each
                 for each in status.get("conditions", ())
                 if (each["type"], each["status"]) in _TROUBLES
-                or (kind != kinds.K8SSANDRA and each["reason"] in STALLS)
+                or (kind != kinds.K8SSANDRA and _holds_up_machines(each))
             )
             parts = (each for each in status.get("components", {}).values() if not each["ready"])
             found += [Complaint(each["reason"], each["message"]) for each in (*conditions, *parts)]
