@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, assert_never
 
-from shared.api.kinds import CLAIM, CONFIG_MAP, POD, Kind
+from shared.api.kinds import CLAIM, CONFIG_MAP, POD, RING_RESTORE, RING_TASK, SECRET, Kind
 from shared.api.labels import CLUSTER, OWNER_GENERATION
 from shared.api.objects import (
     Key,
@@ -119,9 +119,11 @@ class Fence:
                 result = await self._patch(
                     kind, current, self._stamped(changes, current, ownership)
                 )
-                if kind == CONFIG_MAP and ownership is Ownership.RETAINED:
-                    # It is a journal, and the next steps must not run unrecorded.
+                # The next steps rest on a journal, a key or a receipt, and must not run without.
+                if kind in (CONFIG_MAP, SECRET) and ownership is Ownership.RETAINED:
                     _require_kept(kind, result, "data", changes.get("data") or {})
+                elif kind in (RING_TASK, RING_RESTORE):
+                    _require_kept(kind, result, "metadata.annotations", _annotated(changes))
             case Confirm(kind, current):
                 current = self._newest(kind, current)
                 await self._admit(kind, current, Ownership.FOREIGN)
@@ -239,8 +241,18 @@ class Fence:
                     raise
                 await self.check_owner()  # most likely only its status was written
             else:
+                await self._require_kept_by_owner(changes, result)
                 self._expected_owner = self._live_owner = result
                 return
+
+    async def _require_kept_by_owner(self, changes: Obj, result: Obj) -> None:
+        _require_kept(self._kind, result, "metadata.annotations", _annotated(changes))
+        wanted = (changes.get("metadata") or {}).get("finalizers")
+        before, after = (each["metadata"].get("finalizers") for each in (self._live_owner, result))
+        is_undone = wanted is not None and after and after == before != wanted
+        # The answer says little of an object that this very write has deleted.
+        if is_undone and await self._kube.get(self._kind, key_of(result), metadata_only=True):
+            _require_kept(self._kind, result, "metadata", {"finalizers": wanted})
 
     async def _admit(self, kind: Kind, current: Obj, ownership: Ownership) -> None:
         stamp = stamped_uid(current)
@@ -342,9 +354,16 @@ def _intent(owner: Obj) -> object:
     return labels_of(owner), annotations, owner["metadata"].get("finalizers") or []
 
 
+def _annotated(changes: Obj) -> Obj:
+    return (changes.get("metadata") or {}).get("annotations") or {}
+
+
 def _require_kept(kind: Kind, stored: Obj, section: str, written: Obj) -> None:
+    held = stored
+    for part in section.split("."):
+        held = held.get(part) or {}
     for field, value in written.items():
-        if (stored.get(section) or {}).get(field) != value:
+        if held.get(field) != value:
             message = (
                 f"{kind.name} {key_of(stored)} does not keep {section}.{field} as written. Look "
                 "for a mutating webhook or policy that sets it."

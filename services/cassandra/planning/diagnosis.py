@@ -25,7 +25,6 @@ PATIENCE = timedelta(minutes=10)
 SCHEDULING_GRACE = timedelta(seconds=5)
 CORDONED = "were unschedulable"  # in the scheduler's words
 NO_SOURCE = "every other replica of some of its ranges is down"
-_OUTAGES = (Stall.MEMBER_LOST, Stall.NODE_UNREACHABLE, Stall.POD_REFUSED)
 
 
 def is_broken(state: ClusterState, pod: Obj) -> bool:
@@ -54,7 +53,7 @@ def trouble_among(state: ClusterState, among: Iterable[str], otherwise: Progress
 def outages(state: ClusterState, among: Iterable[str]) -> Iterator[Wait]:
     """The troubles that no waiting ends, for an operation that needs these pods."""
     troubles = (trouble(state, pod, Progress.MEMBERS_DOWN) for pod in among)
-    return (each for each in troubles if each.reason in _OUTAGES)
+    return (each for each in troubles if isinstance(each.reason, Stall))
 
 
 def trouble(state: ClusterState, name: str, otherwise: Progress) -> Wait:
@@ -119,7 +118,8 @@ def _trouble(state: ClusterState, name: str, otherwise: Progress) -> Wait:
         return Wait(
             Stall.POD_FAILING,
             f"Pod {name} is failing since {clock(since)}: {failure.rstrip('.')}. Correct or "
-            f"revert the spec, and the pod takes the change by itself.{_edit_hint(state, pod)}",
+            f"revert the spec, and the pod takes the change by itself."
+            f"{_edit_hint(state, pod)}{_dead_host_hint(state, name)}",
         )
     return _quiet_trouble(state, name, pod, otherwise)
 
@@ -150,6 +150,17 @@ def _edit_hint(state: ClusterState, pod: Obj) -> str:
     return (
         " Its images are not those of its StatefulSet: if someone has edited them, run "
         f"`kubectl delete pod {name_of(pod)}`."
+    )
+
+
+def _dead_host_hint(state: ClusterState, name: str) -> str:
+    """An earlier try may have joined, and lost its disk before it was recorded."""
+    dead = sorted(each for each in state.ring.unknown_hosts if not state.ring.is_alive(each))
+    if not (dead and name in state.busy):
+        return ""
+    return (
+        f" Host ID {dead[0]} owns tokens and is down: if no volume holds it any more, remove it "
+        "with `nodetool removenode`."
     )
 
 

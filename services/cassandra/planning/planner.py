@@ -42,7 +42,11 @@ from services.cassandra.planning.resources import (
     volume_growth,
     volumes,
 )
-from services.cassandra.planning.resources.convergence import Convergence, converge_children
+from services.cassandra.planning.resources.convergence import (
+    Convergence,
+    converge_children,
+    unless_undone,
+)
 from services.cassandra.planning.resources.teardown import tear_down
 from services.cassandra.planning.safety import validation
 from services.cassandra.planning.scheduler import scheduling, unlocking
@@ -159,7 +163,8 @@ def _decide(state: ClusterState, spec: K8ssandraSpec) -> tuple[Decision, Converg
         return Decision(steps=objects.steps, wait=wait), objects
     if objects.retries:  # with no report, so that a lasting webhook makes no status flap
         return Decision(steps=objects.retries), objects
-    return broken_pods.recreate_pod(state) or scheduling.decide(state), objects
+    decision = broken_pods.recreate_pod(state) or scheduling.decide(state)
+    return unless_undone(state, decision), objects
 
 
 def _preliminaries(state: ClusterState, spec: K8ssandraSpec) -> Decision | None:

@@ -126,9 +126,7 @@ def run_the_task(world, message):
     spec = {"cluster": CLUSTER, "type": asked[1], "pod": asked[2], "acceptDataLoss": bool(asked[3])}
     tasks = world.store.all(kinds.RING_TASK)
     answers = (each.get("status", {}).get("message") or "" for each in tasks.values())
-    spec["acceptDataLoss"] |= any(
-        asked[2] in each and "-accept-data-loss" in each for each in answers
-    )
+    spec["acceptDataLoss"] |= any(asked[2] in each and "acceptDataLoss" in each for each in answers)
     if any(each["spec"] == spec and not has_ended(each) for each in tasks.values()):
         return "First set" in message
     world.store.create(kinds.RING_TASK, {"metadata": {"name": f"cure-{len(tasks)}"}, "spec": spec})
@@ -205,9 +203,9 @@ ADVICE = {
     "MemberLost": (run_the_task, unlock, call_off_the_restore),
     "NameTaken": (label_it, delete_the_occupant),
     "NodeUnreachable": (mend_the_node,),
-    "OperationFailing": (mend_the_node, run_the_task),
+    "OperationFailing": (mend_the_node, delete_the_pod, run_the_task),
     "Overridden": (lift_the_policy,),
-    "PodFailing": (delete_the_pod,),
+    "PodFailing": (delete_the_pod, remove_the_host),
     "PodRefused": (lift_the_policy,),
     "PodUnschedulable": (make_a_node_fit, delete_the_claim),
     "Rejected": (lift_the_policy,),

@@ -31,6 +31,7 @@ class Nodes(Kubelet):
         if pod in self._cassandra.processes:
             self.crash(pod)
         self.disks[volume] = Disk(self.disks[volume].host)
+        self._jobs.held.discard(pod)  # a restore's mark is a file
 
     def power_off(self, host):
         self.lost_hosts[host] = math.inf
@@ -66,6 +67,7 @@ class Nodes(Kubelet):
             return
         super()._schedule(pod)
         if disk is None and (disk := self.disk_of(name)):
+            self._jobs.held.discard(name)
             self._provision(store.get(kinds.CLAIM, name_of(claim)), disk.host)
 
     def _provision(self, claim, host):

@@ -11,6 +11,7 @@ from tests.faults.model.api import Actor, selects
 from tests.faults.model.nodes import JUNK
 from tests.unit.ring.world import checks
 from tests.unit.ring.world.replicas import ranges_of
+from tests.unit.ring.world.user import KEYSPACE
 
 COPY, QUORUM, RESTART, STUCK = "copy lost", "quorum lost", "needless restart", "not Ready"
 
@@ -32,7 +33,8 @@ def before_deletion(world, kind, obj):
         member = world.cassandra.member_in(pod)
         if member and serves(world, member):
             _check_quorum(world, member)
-            _check_restart(world, pod)
+            if not _must_turn_back(world, member):
+                _check_restart(world, pod)
 
 
 def before_job(world, command):
@@ -109,6 +111,15 @@ def _check_quorum(world, member):
                 f"{world.store.actor} takes {member.pod} down, while {down[0]} is down and shares "
                 f"a range of {keyspace}",
             )
+
+
+def _must_turn_back(world, member):
+    """Only a restart calls off a decommission that would now leave too few replicas."""
+    cassandra, datacenter = world.cassandra, member.datacenter
+    keyspace = cassandra.keyspaces.get(KEYSPACE)
+    replicas = keyspace.replicas.get(datacenter, 0) if keyspace else 0
+    is_leaving = cassandra.processes[member.pod].mode == "LEAVING"
+    return is_leaving and len(cassandra.members_in(datacenter)) <= replicas
 
 
 def _check_restart(world, pod):

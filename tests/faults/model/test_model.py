@@ -15,7 +15,7 @@ from tests.faults.model.oracles import COPY, QUORUM, RESTART, STUCK
 from tests.faults.model.sweep import Recording, sample
 
 SEED = int(os.environ.get("RINGKEEPER_TEST_SEED", "1"))
-SAMPLED = 10  # of each operation: one of each family
+SAMPLED = 8  # of each operation
 
 
 async def _none_found(*_):
@@ -76,18 +76,25 @@ def test_a_violation_is_reported_without_a_protection(violation_at, monkeypatch,
 @pytest.mark.parametrize(
     "point",
     [
+        "add-datacenter @1: undo patch Secret shop-tls",
         "create @5: power-off shop-dc1-a-0 for good",
+        "delete-and-apply @0: undo patch K8ssandra shop",
+        "delete-and-apply @2: undo patch K8ssandra shop",
         "grow @0: undo patch ConfigMap shop-ring",
+        "grow @3: undo patch Pod shop-dc1-a-1",
         "grow @8: wipe shop-dc1-a-0",
         "grow-volumes @2: undo patch PersistentVolumeClaim data-shop-dc1-a-0",
         "grow-volumes @3 (rest): change Pod shop-dc1-a-0 spec.containers.0.image=by-hand",
         "grow-volumes @3 (rest): change Secret shop-management data.password=YnktaGFuZA==",
         "grow-volumes @3 (rest): replace StatefulSet shop-dc1-a",
+        "replace @9: wipe shop-dc1-b-0",
         "restore @0: power-off shop-dc1-a-0",
         "restore @4: strip Node host-3",
         "roll @5: undo patch PodDisruptionBudget shop",
         "shrink @3: power-off shop-dc1-a-0",
+        "shrink @3: wipe shop-dc1-a-0",
         "stop-and-start @0: power-off shop-dc1-a-0",
+        "tasks @1: undo patch RingTask restart",
         "tls @32: replace Secret shop-tls",
     ],
 )

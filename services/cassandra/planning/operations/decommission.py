@@ -18,6 +18,7 @@ from services.cassandra.planning.decision import (
 )
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.layout import ordinal_of, with_datacenter
+from services.cassandra.planning.operations import leavers
 from services.cassandra.planning.operations.discarding import discard_pod
 from services.cassandra.planning.operations.replication import (
     alter,
@@ -55,7 +56,7 @@ def propose(state: ClusterState) -> Offer:
     return tuple(_offer(state, pod) for pod in _surplus(state))
 
 
-def _finish_stray_departure(state: ClusterState) -> Decision | None:
+def _finish_stray_departure(state: ClusterState) -> Offer:
     """A decommission that is not in the journal, say an abandoned one, cannot be taken back."""
     for rack in state.active_racks:
         pod = rack.members[-1] if rack.members else None
@@ -63,10 +64,21 @@ def _finish_stray_departure(state: ClusterState) -> Decision | None:
             continue
         host_id, view = state.record.local_members[pod].host_id, state.ring.view(pod)
         if view and view.host_id == host_id and view.mode in (*LEAVING_MODES, "DECOMMISSIONED"):
+            if view.mode in LEAVING_MODES and _is_needed_after_a_removal(state, rack.datacenter):
+                hindered = f"Datacenter {rack.datacenter} cannot keep enough replicas"
+                return leavers.turn_back(state, hindered, Progress.SHRINKING)
             return _journalled(state, pod, "it was found leaving the ring")
         if ordinal_of(pod) >= rack.wanted and state.ring.has_left(host_id):
             return _journalled(state, pod, "it is no longer in the ring")
     return None
+
+
+def _is_needed_after_a_removal(state: ClusterState, datacenter: str) -> bool:
+    """The replicas were counted before that, and a decommission that resumes is forced."""
+    jobs = (job for job in state.record.maintenance if job.datacenter == datacenter)
+    keyspaces = user_keyspaces(state.snapshot.cql.keyspaces or {}).values()
+    most = max((each.replicas.get(datacenter, 0) for each in keyspaces), default=0)
+    return any(job.follows_removal for job in jobs) and len(state.members_in(datacenter)) <= most
 
 
 def footprint(state: ClusterState, operation: Decommission) -> Footprint:

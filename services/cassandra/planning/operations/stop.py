@@ -48,7 +48,8 @@ def step(state: ClusterState, operation: Stop, refusal: Wait | None) -> Decision
         # Its claim was deleted after the stop began. The datacenter serves on, and waits its turn.
         record = with_datacenter(state.record, state.rack_of(left[0]).datacenter, stopped=False)
         return Decision(journal.end(record, operation, state.now, Outcome.ABANDONED, kept.message))
-    unreachable = (pod for pod in left if pod in state.snapshot.lost_hosts)
+    # Once its Node is deleted, a pod goes by itself.
+    unreachable = sorted(state.snapshot.lost_hosts.intersection(left) - state.snapshot.lost_disks)
     if outage := next(diagnosis.outages(state, unreachable), None):
         return Decision(wait=outage)
     if left:

@@ -1,12 +1,13 @@
 """The writes that bring the children into line. One that gets nowhere holds up no other work."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from services.cassandra.model.writes import FailedWrite, Write, target_of, write_id
 from services.cassandra.planning.cluster_state import ClusterState
-from services.cassandra.planning.decision import Stall, Step, Wait
+from services.cassandra.planning.decision import Decision, Stall, Step, Wait
 from services.cassandra.planning.resources import children, relabelling, stateful_sets
+from shared.api.merging import overlay
 from shared.api.objects import Obj, version_of
 from shared.api.phrases import listed
 from shared.api.record import Phase
@@ -38,13 +39,26 @@ def converge_children(state: ClusterState) -> Convergence:
         elif failure.reason:
             refusals.append(Wait(Stall(failure.reason), failure.message))
         elif isinstance(step, Patch):
-            message = (
-                f"{target_of(step)} does not keep {listed(_fields(step.changes))} as written, so "
-                "it is left as it is. Look for a mutating webhook or policy that sets it."
-            )
-            overridden.append(Concern(reason="Overridden", message=message))
+            overridden.append(Concern(reason="Overridden", message=_not_kept(step)))
             retries += [step] * failure.is_due
     return Convergence(tuple(steps), next(iter(refusals), None), tuple(overridden), tuple(retries))
+
+
+def unless_undone(state: ClusterState, decision: Decision) -> Decision:
+    """An operation cannot do without its writes, so it stalls, and sends them again."""
+    for step in decision.steps:
+        if isinstance(step, Patch) and (failure := _failure(state, step)):
+            is_lacking = overlay(step.current, step.changes) != step.current
+            if is_lacking and failure.reason is None:
+                return replace(decision, wait=Wait(Stall.REJECTED, _not_kept(step)))
+    return decision
+
+
+def _not_kept(step: Patch) -> str:
+    return (
+        f"{target_of(step)} does not keep {listed(_fields(step.changes))} as written, so "
+        "it is left as it is. Look for a mutating webhook or policy that sets it."
+    )
 
 
 def _failure(state: ClusterState, step: Write) -> FailedWrite | None:
