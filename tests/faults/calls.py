@@ -13,6 +13,7 @@ _MACHINE = re.compile(r"\bworkers-[-a-z0-9]+")
 _DRILL_RING = re.compile(r"(-drill)-[a-z0-9]{8}\b")
 _RANDOM = "[bcdfghjklmnpqrstvwxz24-9]"  # the characters of Kubernetes' generated names
 _DEPLOYMENT_POD = re.compile(rf"-{_RANDOM}{{6,10}}-{_RANDOM}{{5}}\b")
+_SITES_NODE = re.compile(r"test-[0-9a-f]{8}-node")
 # Outside the ring's journal, the kinds whose objects record how far their work has got.
 _JOURNALS = ("ringbackups", "machinesets", "machines")
 
@@ -26,7 +27,7 @@ class Call:
 
 
 def steady(text: str) -> str:
-    text = _DRILL_RING.sub(r"\1-*", text)
+    text = _SITES_NODE.sub("node", _DRILL_RING.sub(r"\1-*", text))
     return _DEPLOYMENT_POD.sub("-*", _MACHINE.sub("workers-*", text))
 
 

@@ -20,7 +20,8 @@ _ARBITRARY = (
     (re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|\+00:00)"), "<a time>"),
     (re.compile(r"\b\d+\.\d+\.\d+\.\d+\b"), "<an address>"),
     (re.compile(r"(<namespace>-[-a-z0-9]+)-[0-9a-f]{8}\b"), r"\1"),
-    (re.compile(r'"[0-9a-f]{16}"'), '"<a digest>"'),
+    (re.compile(r'"[0-9a-f]{16}(\\?)"'), r'"<a digest>\1"'),
+    (re.compile(r'(/revision":")\d+/'), r"\1<a version>/"),
     (re.compile(r"kube-api-access-\w+"), "kube-api-access"),
     (re.compile(r"\bnode-\d\b"), "<a node>"),
 )

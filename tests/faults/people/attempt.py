@@ -26,13 +26,12 @@ from tests.support.waiting import eventually
 
 COPY, QUORUM, RESTART, READY = "no copy lost", "no quorum lost", "no needless restart", "ready"
 LASTING = 2.0  # seconds for which a complaint must stand before anyone acts on it
-# These change by themselves, or with the resourceVersion of another object.
+# These change by themselves.
 _MOVING = (
     "Node ",
     "ServiceAccount default ",
     "MachineSet workers-* .annotations",
     "ConfigMap demo-reaper-repairs .data",
-    "Secret demo-stargate-config .annotations .ringkeeper.dev/revision",
 )
 _KUBERNETES_OWN = re.compile(r"PersistentVolumeClaim \S+ \.annotations \S+kubernetes\.io/")
 _FOLLOWING = re.compile(

@@ -1,5 +1,7 @@
 """The clusters that people and platforms meddle with, at rest and at work."""
 
+from dataclasses import replace
+
 from shared.api import kinds, machines, monitoring
 from shared.api.medusa import NETWORK_POLICY
 from shared.api.services import SERVICES
@@ -129,7 +131,7 @@ AT_WORK = (
                 prepare=_fill,
                 most_down=0,
             ),
-            next(each for each in _of("backups").workloads if each.name == "restore-table"),
+            replace(_of("backups").workloads[-1], has_fresh_twin=False),
         ),
     ),
     _of("machines"),
