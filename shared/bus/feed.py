@@ -21,7 +21,7 @@ _SILENCE_SECONDS = 3 * _IDLE_SECONDS
 
 
 class Gap(BusError):
-    """A message was lost or came out of order."""
+    """A message was lost or came out of order, or the consumer began again."""
 
 
 class Reader(Protocol):
@@ -46,8 +46,6 @@ class Cursor:
         self.loaded = False
 
     def deliver(self, position: int, message: Stored, pending: int) -> None:
-        if position <= self._position:
-            return
         self._expect(position - 1)
         self._position = position
         self._receive(message)
@@ -63,6 +61,9 @@ class Cursor:
     def _expect(self, position: int) -> None:
         if position > self._position:
             raise Gap(f"messages {self._position + 1} to {position} did not arrive")
+        if position < self._position:
+            # A server of a NATS cluster that restarts makes its consumers anew, counting from 1.
+            raise Gap(f"the consumer went back from message {self._position} to {position}")
 
 
 async def follow(

@@ -129,6 +129,17 @@ def test_a_marker_counts_only_once_the_consumer_has_drained():
     assert names(cache) == ["replaced"]
 
 
+@pytest.mark.parametrize(
+    "sign", [lambda cursor: cursor.deliver(1, event("a", 7), 0), lambda cursor: cursor.idle(0)]
+)
+def test_a_consumer_that_nats_has_made_anew_is_noticed(sign):
+    cache = load(new_cache())
+    cursor = Cursor(cache.receive, cache.drained)
+    cursor.deliver(1, marker(5), pending=0)
+    with pytest.raises(Gap, match="went back"):
+        sign(cursor)
+
+
 def test_every_namespace_must_be_listed():
     epoch = Epoch("one", ("ns", "other"))
     cache = load(new_cache(), marker(5, "ns"), epoch=epoch)
