@@ -9,7 +9,7 @@ from services.cassandra.network.planner import Snapshot
 from shared.api import expose, kinds, labels
 from shared.api.kinds import Kind
 from shared.api.medusa import NETWORK_POLICY
-from shared.api.objects import Key, Obj, key_of, labels_of, name_of
+from shared.api.objects import Key, Obj, annotations_of, key_of, labels_of, name_of
 from shared.api.steps import Plan
 from shared.runtime.context import Context
 from shared.runtime.controller import Controller
@@ -63,5 +63,7 @@ class PolicyController(Controller[Snapshot, Never]):
 
 
 def _is_ringkeepers(policy: Obj) -> bool:
+    """Either mark is enough. Taking our own policy for a user's would shut clients out."""
     found = labels_of(policy)
-    return labels.CLUSTER in found and found.get("app.kubernetes.io/managed-by") == "ringkeeper"
+    is_labelled = found.get("app.kubernetes.io/managed-by") == "ringkeeper"
+    return labels.OWNER_UID in annotations_of(policy) or (labels.CLUSTER in found and is_labelled)
