@@ -14,7 +14,7 @@ from services.cassandra.clients.access import Access, Keyring, Route, encrypts_c
 from services.cassandra.manifests.pod import COMPONENT
 from services.cassandra.model import pods
 from services.cassandra.model.commands import Job
-from services.cassandra.model.ring import Login, NodeView
+from services.cassandra.model.ring import Login, NoAnswer, NodeView
 from services.cassandra.model.ring_state import RingState
 from services.cassandra.model.snapshot import Snapshot
 from services.cassandra.observe import neighbours
@@ -223,9 +223,10 @@ class Observer:
 
         targets = [target.pod for each in record.operations for target in each.targets]
         unplaced = [name for name, pod in snapshot.pods.items() if unschedulable_reason(pod)]
+        silent = [n for n, view in views.items() if isinstance(view, NoAnswer) and not view.refused]
         suspects = [
             pod
-            for pod in {*record.local_members, *targets, *unplaced}
+            for pod in {*record.local_members, *targets, *unplaced, *silent}
             if not isinstance(views.get(pod), NodeView)
             and (pod in snapshot.pods or not _is_stopped(record, pod))
             and not self._has_ready_host(snapshot, pod)

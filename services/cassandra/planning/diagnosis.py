@@ -192,11 +192,7 @@ def _quiet_trouble(state: ClusterState, name: str, pod: Obj, otherwise: Progress
     overdue = state.now - since > PATIENCE
     view = state.snapshot.views.get(name)
     if not pods.is_running(pod):
-        return Wait(
-            Stall.POD_FAILING if overdue else otherwise,
-            f"Waiting since {clock(since)} for pod {name} to start; "
-            f"`kubectl describe pod {name}` shows what it lacks.",
-        )
+        return _not_started(state, name, since, Stall.POD_FAILING if overdue else otherwise)
     if state.claim(name) is None:
         return Wait(
             Stall.CLAIM_MISSING if overdue else otherwise,
@@ -238,6 +234,14 @@ def _quiet_trouble(state: ClusterState, name: str, pod: Obj, otherwise: Progress
         return Wait(otherwise, message)
     message += f" If its log says that the volume is empty: {_replace_hint(state, name)}"
     return Wait(Stall.MEMBER_LOST if overdue else otherwise, message)
+
+
+def _not_started(state: ClusterState, name: str, since: datetime, reason: Progress | Stall) -> Wait:
+    message = f"Waiting since {clock(since)} for pod {name} to start"
+    problem = state.snapshot.certificates.problem
+    if problem and names.tls_name(state.cluster) not in state.snapshot.secrets:
+        return Wait(Stall.CERTIFICATES_UNUSABLE, f"{problem} {message}.")
+    return Wait(reason, f"{message}; `kubectl describe pod {name}` shows what it lacks.")
 
 
 def _after_an_absence(state: ClusterState, pod: str, otherwise: Progress) -> Wait | None:

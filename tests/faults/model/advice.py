@@ -77,6 +77,21 @@ def label_the_claim(world, message):
     return bool(asked)
 
 
+def restore_the_claim(world, message):
+    """It binds to the volume that was saved for its name. Without one, the member is replaced."""
+    asked = re.search(r"Claim (data-([\w-]+)).* Restore it, or replace that member", message)
+    if not asked:
+        return False
+    reserved = [each["spec"]["claimRef"] for each in world.store.all(kinds.VOLUME).values()]
+    saved = world.backup.get((kinds.CLAIM, asked[1]))
+    if not saved or {"name": asked[1]} not in reserved:
+        return run_the_task(world, f"task replace {CLUSTER} --pod {asked[2]}")
+    spec = {field: value for field, value in saved["spec"].items() if field != "volumeName"}
+    metadata = {"name": asked[1], "labels": labels_of(saved)}
+    world.store.create(kinds.CLAIM, {"metadata": metadata, "spec": spec})
+    return True
+
+
 def delete_the_claim(world, message):
     if asked := re.search(r"`kubectl delete pvc ([\w-]+)`", message):
         world.store.delete(kinds.CLAIM, asked[1])
@@ -196,7 +211,7 @@ def _allow_a_restart(world, pod):
 ADVICE = {
     "CertificatesNeedCare": (restore_it,),
     "CertificatesUnusable": (restore_it,),
-    "ClaimMissing": (label_the_claim, unlock, run_the_task),
+    "ClaimMissing": (label_the_claim, restore_the_claim, unlock, run_the_task),
     "ClaimTerminating": (save_the_volume, restart_its_pod),
     "CredentialsUnusable": (restore_it, delete_the_pod),
     "ExpansionFailed": (lift_the_policy,),

@@ -31,7 +31,6 @@ class Nodes(Kubelet):
         if pod in self._cassandra.processes:
             self.crash(pod)
         self.disks[volume] = Disk(self.disks[volume].host)
-        self._jobs.held.discard(pod)  # a restore's mark is a file
 
     def power_off(self, host):
         self.lost_hosts[host] = math.inf
