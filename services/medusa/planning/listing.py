@@ -1,5 +1,6 @@
 """What the storage holds now. Only its answer makes a backup lost, never an error or silence."""
 
+import re
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
@@ -48,7 +49,7 @@ class Listings:
         found = self._by_name[entry.location].get(entry.name)
         if last.result.known_only:  # that sidecar takes an absent member for a missing part
             return None if entry.status.absent else found
-        if found is None or found.id not in ("", entry.stored_id):
+        if found is None or found.id not in ("", _as_stored(entry, found).stored_id):
             return StoredBackup(name=entry.name, fault="the storage does not hold it")
         return found
 
@@ -62,12 +63,20 @@ class Listings:
 def marked(snapshot: Snapshot, entries: Mapping[str, BackupEntry]) -> dict[str, BackupEntry]:
     """A backup whose files have come back is no longer lost."""
     listings = Listings(snapshot)
-    return {
-        key: each.copy_with(lost=bool(found.fault))
-        if each.succeeded and (found := listings.finding(each)) and each.lost != bool(found.fault)
-        else each
-        for key, each in entries.items()
-    }
+
+    def judged(entry: BackupEntry) -> BackupEntry:
+        if not (entry.succeeded and (found := listings.finding(entry))):
+            return entry
+        entry = _as_stored(entry, found)
+        return entry if entry.lost == bool(found.fault) else entry.copy_with(lost=not entry.lost)
+
+    return {key: judged(each) for key, each in entries.items()}
+
+
+def _as_stored(entry: BackupEntry, found: StoredBackup) -> BackupEntry:
+    """An entry that was made again from its RingBackup does not know which attempt succeeded."""
+    later = re.fullmatch(rf"{re.escape(entry.id)}-([0-9]{{1,6}})", found.id)
+    return entry.copy_with(attempt=int(later[1])) if later and not entry.attempt else entry
 
 
 def good_backups(snapshot: Snapshot) -> list[BackupEntry]:

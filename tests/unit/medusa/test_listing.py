@@ -44,6 +44,13 @@ def test_another_backup_of_the_same_name_is_not_this_one():
     assert scene.run(minutes=3).backups["a"]["status"]["lost"]
 
 
+def test_a_second_attempt_is_neither_lost_nor_kept_for_ever_once_its_entry_has_forgotten_it():
+    scene = Scene().add("a").run()
+    scene.storage["a"].id += "-1"
+    assert scene.run(minutes=3).phases() == {"a": "Succeeded"}
+    assert scene.add("a", discard=True).run().storage == {}
+
+
 @pytest.mark.parametrize("trouble", ["failing", "silent", "slow"])
 def test_a_storage_that_does_not_answer_loses_nothing(trouble):
     scene = Scene().add("a").run()
