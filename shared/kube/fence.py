@@ -169,10 +169,11 @@ class Fence:
             if cluster_of(kind, occupant) != cluster_of(kind, wanted):
                 # Without its labels the watcher cannot see it.
                 await self._patch(kind, occupant, {"metadata": {"labels": labels_of(wanted)}})
+        elif CLUSTER in labels_of(wanted) and not (
+            cluster_of(kind, occupant) or controller_of(occupant)
+        ):
+            raise _unlabelled(kind, occupant, labels_of(wanted))
         elif step.ownership is not Ownership.FOREIGN:
-            is_unclaimed = not (cluster_of(kind, occupant) or controller_of(occupant))
-            if is_unclaimed and CLUSTER in labels_of(wanted):
-                raise _unlabelled(kind, occupant, labels_of(wanted))
             await self._check_adoptable(kind, occupant)
         elif labels_of(occupant).get(CLUSTER) != labels_of(wanted).get(CLUSTER):
             raise _taken(kind, occupant, "was not made for this cluster")

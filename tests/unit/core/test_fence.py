@@ -182,6 +182,8 @@ async def test_a_create_judges_whatever_has_its_name(scene):
     scene.store.patch(CONFIG_MAP, "child", {"metadata": {"labels": {CLUSTER: "other"}}})
     await scene.taken(create, f"does not have the label {CLUSTER}=shop")
     await scene.taken(foreign, "was not made for this cluster")
+    scene.store.patch(CONFIG_MAP, "child", {"metadata": {"labels": None, "annotations": None}})
+    await scene.taken(foreign, "does not have the label .* do not delete it")
 
 
 async def test_an_occupant_that_no_read_shows_yet_is_a_stale_view(scene):
