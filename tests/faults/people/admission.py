@@ -6,7 +6,7 @@ import time
 from shared.api.merging import overlay
 from tests.faults.calls import Call, to_api
 from tests.faults.faults.base import Fault
-from tests.faults.people.attempt import Attempt
+from tests.faults.people.attempt import Attempt, Undo
 from tests.faults.points import Point
 from tests.support.proxy import Request
 
@@ -56,7 +56,7 @@ class Refusal(Admission):
         if call.coalesced:
             self.later(lambda: (time.sleep(_UNTOLD_SECONDS), self.lift()))
         else:
-            self.attempt.undo[name] = self.lift
+            self.attempt.undos.append(Undo(name, self.lift))
 
     def judge(self, request: Request) -> int:
         return 403

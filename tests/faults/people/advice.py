@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from shared.api import claims, kinds
 from shared.api.objects import name_of
-from tests.faults.people.complaints import Complaint
+from tests.faults.people.complaints import REQUESTS, Complaint, failure_of
 from tests.support.claims import save_volumes
+from tests.support.waiting import eventually
 
 if TYPE_CHECKING:
     from tests.faults.people.attempt import Attempt
@@ -32,6 +33,7 @@ _CORRECTABLE = {
     "WaitingForSecret",
     "NetworkPolicyMissing",
 }
+_REQUESTS = {failure_of(each): each for each in REQUESTS}
 
 
 def follow(attempt: "Attempt", complaint: Complaint) -> bool:
@@ -44,10 +46,7 @@ def follow(attempt: "Attempt", complaint: Complaint) -> bool:
 
 
 def _correct(attempt: "Attempt", complaint: Complaint) -> bool:
-    named = [each for each in attempt.undo if complaint.names(each)]
-    for each in named:
-        attempt.undo.pop(each)()
-    return bool(named)
+    return attempt.undo(lambda each: complaint.names(each.name))
 
 
 def _named(attempt: "Attempt", complaint: Complaint, kind: kinds.Kind) -> list[dict]:
@@ -96,9 +95,20 @@ def _free_name(attempt: "Attempt", complaint: Complaint) -> bool:
 
 def _mend_provider(attempt: "Attempt", complaint: Complaint) -> bool:
     """The message quotes the provider, whose objects are its own affair."""
-    is_struck = bool(attempt.undo)
-    attempt.revert()
-    return is_struck
+    return attempt.undo()
+
+
+def _ask_again(attempt: "Attempt", complaint: Complaint) -> bool:
+    """A backup or a restore may fail when a member is lost under it, and must then work."""
+    site, kind = attempt.site, _REQUESTS[complaint.reason]
+    for failed in _named(attempt, complaint, kind) if attempt.has_lost_member else ():
+        attempt.undo()
+        site.kube.delete(kind, name := name_of(failed), site.namespace)
+        eventually(lambda name=name: not site.history.get(kind, name))
+        site.kube.create(kind, {"metadata": {"name": name}, "spec": failed["spec"]}, site.namespace)
+        attempt.expected = None
+        return True
+    return False
 
 
 _REMEDIES = {
@@ -106,4 +116,5 @@ _REMEDIES = {
     "MemberLost": _replace_member,
     "NameTaken": _free_name,
     "ProviderFailing": _mend_provider,
+    **dict.fromkeys(_REQUESTS, _ask_again),
 }

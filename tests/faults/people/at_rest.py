@@ -131,7 +131,7 @@ def _drain(ground: Ground, story: Story, patience: float, report: Report, queue)
 
 def _mend(attempt: Attempt) -> bool:
     try:
-        attempt.revert()
+        attempt.undo()
         attempt.settle()
     except (ApiError, Unsettled):
         return False

@@ -81,6 +81,7 @@ class Deed(Fault):
                 if each.kind != kinds.NODE and not is_deleting(each.obj):
                     _OF_ALL[self._deed](self._attempt, each)
         elif (pod := subjects.get(f"Pod {self._pod}")) and is_ready(pod.obj):
+            self._attempt.has_lost_member = True
             _OF_MEMBERS[self._deed](self._attempt, pod)
             # Until Kubernetes has noticed, not even a budget can know.
             wait_for(lambda: not self._still_serves(pod), 10)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import partial
+from typing import NamedTuple
 
 from services.lab.client import ApiError
 from shared.api import kinds
@@ -51,6 +52,12 @@ def _ours(objects: picture.Picture) -> picture.Picture:
     }
 
 
+class Undo(NamedTuple):
+    name: str  # of what was struck, by which a complaint asks for it
+    call: Callable[[], object]
+    is_kept: bool = False  # Ringkeeper must put it right unasked
+
+
 class Attempt:
     """Begins when it is made. Without a `clean` run, the cluster is at rest and must stay so."""
 
@@ -60,10 +67,10 @@ class Attempt:
         self.site, self.cluster, self.workload = site, site.cluster, workload
         self.expected: picture.Picture | None = _ours(clean.objects) if clean else objects_of(site)
         self.most_down = workload.most_down if clean else 0
-        # By the name of what was struck. Each is called once a complaint names that.
-        self.undo: dict[str, Callable[[], object]] = {}
+        self.undos: list[Undo] = []
         self.wiped: set[str] = set()  # the pods whose logs say that their volumes are empty
         self.followed: list[Complaint] = []
+        self.has_lost_member = False
         self.is_spent = False  # the site is no fit start for another point
         self._patience, self._effects = patience, clean.effects if clean else {}
         self._excused: set[str] = set()
@@ -122,10 +129,17 @@ class Attempt:
                 raise Unsettled([Violation(READY, each) for each in unmet])
             time.sleep(0.2)
 
+    def undo(self, is_due: Callable[[Undo], bool] = lambda _: True) -> bool:
+        """Take deeds back, each once. False if none was due."""
+        due = [each for each in reversed(self.undos) if is_due(each)]
+        for each in due:
+            self.undos.remove(each)
+            each.call()
+        return bool(due)
+
     def revert(self) -> None:
-        """Undo what no advice has had undone."""
-        while self.undo:
-            self.undo.popitem()[1]()
+        """Take back what is not Ringkeeper's to put right, and no advice has had undone."""
+        self.undo(lambda each: not each.is_kept)
 
     def verdict(self, work: Callable[["Attempt"], object]) -> list[Violation]:
         """Do the work, and ask every oracle once the cluster has settled."""

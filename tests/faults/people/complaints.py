@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from services.machine_scaler.planning.progress import STALLS
 from shared.api import kinds
-from shared.api.objects import generation_of
+from shared.api.objects import generation_of, name_of
 from tests.faults.site import Site
 
+REQUESTS = kinds.RING_BACKUP, kinds.RING_RESTORE
 _TROUBLES = ("Stalled", "True"), ("Degraded", "True")
 
 
@@ -21,6 +22,10 @@ class Complaint(NamedTuple):
 
     def names(self, name: str) -> bool:
         return bool(re.search(rf"(?<![-\w]){re.escape(name)}(?![-\w])", self.message))
+
+
+def failure_of(request: kinds.Kind) -> str:
+    return f"{request.name}Failed"
 
 
 def _holds_up_machines(condition: dict) -> bool:
@@ -44,4 +49,8 @@ def complaints_of(site: Site) -> list[Complaint]:
             found += [Complaint(each["reason"], each["message"]) for each in (*conditions, *parts)]
             warnings = status.get("warnings", ())
             found += [Complaint(each["reason"], each["message"], True) for each in warnings]
+    for kind in REQUESTS:
+        for obj in site.history.all(kind):
+            if (status := obj.get("status") or {}).get("phase") == "Failed":
+                found.append(Complaint(failure_of(kind), f"{name_of(obj)}: {status['message']}"))
     return list(dict.fromkeys(found))

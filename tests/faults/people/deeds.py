@@ -1,6 +1,6 @@
 """What a person can do to one object, and how they would take it back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -9,7 +9,7 @@ from services.lab.nodes import SIMULATED
 from shared.api import kinds, machines
 from shared.api.merging import overlay, replacing
 from shared.api.objects import labels_of, name_of, uid_of
-from tests.faults.people.attempt import Attempt
+from tests.faults.people.attempt import Attempt, Undo
 from tests.faults.people.objects import Subject, is_member
 from tests.faults.people.stories import add_node
 from tests.faults.workloads import ANY_NUMBER, is_gone
@@ -41,7 +41,7 @@ def delete(attempt: Attempt, subject: Subject) -> None:
     elif subject.kind in (kinds.VOLUME, kinds.MACHINE_CLASS):
         attempt.expected, attempt.is_spent = None, True  # it stays Terminating while it is used
     elif subject.kind not in (kinds.POD, kinds.CLAIM, *_OF_A_FLEET):
-        attempt.undo[subject.name] = partial(_create_again, attempt, subject)
+        _may_undo(attempt, subject, partial(_create_again, attempt, subject))
 
 
 def make_bare(attempt: Attempt, subject: Subject) -> None:
@@ -69,13 +69,13 @@ def change(attempt: Attempt, subject: Subject, edits: Sequence[dict]) -> None:
     if subject.holds_settings and "data" in sections:
         attempt.excuse_components()
     _patch_each(attempt, subject, edits)
-    attempt.undo[subject.name] = partial(_put_back, attempt, subject, sections)
+    _may_undo(attempt, subject, partial(_put_back, attempt, subject, sections))
 
 
 def stop_member(attempt: Attempt, pod: Subject) -> None:
     attempt.excuse(pod.name, down=_down_with(attempt, pod.name))
     attempt.site.simulator.crash(pod.name, keep_down=True)
-    attempt.undo[pod.name] = partial(attempt.site.simulator.clear, pod.name)
+    attempt.undos.append(Undo(pod.name, partial(attempt.site.simulator.clear, pod.name)))
 
 
 def wipe_member(attempt: Attempt, pod: Subject) -> None:
@@ -88,7 +88,7 @@ def cut_off_node(attempt: Attempt, pod: Subject) -> None:
     node, simulator = pod.obj["spec"]["nodeName"], attempt.site.simulator
     attempt.excuse(pod.name, down=_down_with(attempt, pod.name))
     simulator.set_node_ready(node, False)
-    attempt.undo[node] = partial(simulator.set_node_ready, node, True)
+    attempt.undos.append(Undo(node, partial(simulator.set_node_ready, node, True)))
 
 
 def delete_node(attempt: Attempt, pod: Subject) -> None:
@@ -138,7 +138,17 @@ def _unset(attempt: Attempt, subject: Subject, fields: dict) -> None:
     before = {each: subject.obj["metadata"].get(each) for each in fields}
     # Kubernetes puts its own finalizers and owners back, and refuses a second controller.
     marks = {k: v for k, v in before.items() if v and k in ("labels", "annotations")}
-    attempt.undo[subject.name] = partial(_patch, attempt, subject, {"metadata": marks})
+    _may_undo(attempt, subject, partial(_mark_again, attempt, subject, marks))
+
+
+def _may_undo(attempt: Attempt, subject: Subject, call: Callable[[], object]) -> None:
+    attempt.undos.append(Undo(subject.name, call, subject.is_kept))
+
+
+def _mark_again(attempt: Attempt, subject: Subject, marks: dict) -> None:
+    current = attempt.site.kube.find(subject.kind, subject.name, subject.namespace)
+    if current and uid_of(current) == uid_of(subject.obj):
+        _patch(attempt, subject, {"metadata": marks})
 
 
 def _patch(attempt: Attempt, subject: Subject, patch: dict | list) -> None:
