@@ -53,7 +53,7 @@ class Unlabelled:
             snapshot = replace(snapshot, stateful_sets={**snapshot.stateful_sets, **sets})
         if secrets := await self._read(kinds.SECRET, dict(_secrets(snapshot)), owner):
             snapshot = replace(snapshot, secrets={**snapshot.secrets, **secrets})
-        pods = await self._read(kinds.POD, dict(_pods(snapshot)), owner, ASK_AFTER_SECONDS)
+        pods = await self._read(kinds.POD, dict(_pods(snapshot, record)), owner, ASK_AFTER_SECONDS)
         claims = await self._read(kinds.CLAIM, dict(_claims(snapshot, record)), owner)
         if not (pods or claims):
             return snapshot
@@ -116,13 +116,19 @@ def _secrets(snapshot: Snapshot) -> Iterator[tuple[str, _Proof]]:
             yield name, is_unclaimed
 
 
-def _pods(snapshot: Snapshot) -> Iterator[tuple[str, _Proof]]:
+def _pods(snapshot: Snapshot, record: RingRecord) -> Iterator[tuple[str, _Proof]]:
     """Nobody can change a pod's subdomain, which it has from its StatefulSet."""
     service = names.gossip_name(name_of(snapshot.owner))
-    for name, stateful_set in snapshot.stateful_sets.items():
-        for ordinal in range(stateful_set["spec"]["replicas"]):
-            if (pod := f"{name}-{ordinal}") not in snapshot.pods:
-                yield pod, lambda found: found["spec"].get("subdomain") == service
+    counted = [
+        f"{name}-{ordinal}"
+        for name, stateful_set in snapshot.stateful_sets.items()
+        for ordinal in range(stateful_set["spec"]["replicas"])
+    ]
+    # One that has been scaled away stays for as long as its StatefulSet does not select it.
+    targets = [target.pod for each in record.operations for target in each.targets]
+    for pod in (*counted, *targets):
+        if pod not in snapshot.pods:
+            yield pod, lambda found: found["spec"].get("subdomain") == service
 
 
 def _claims(snapshot: Snapshot, record: RingRecord) -> Iterator[tuple[str, _Proof]]:

@@ -264,6 +264,9 @@ def _without_its_node(state: ClusterState, operation: Decommission, host_id: str
             detail = "the member broke down while it was still in the ring"
             return Decision(journal.end(state.record, operation, state.now, Outcome.FAILED, detail))
     message = f"Waiting for the other members to confirm that {pod} has left; its volume is kept."
+    others = (each for each in state.down if each != pod)
+    if not ring.trusted_views and (outage := next(diagnosis.outages(state, others), None)):
+        return waiting(outage.reason, f"{message} {outage.message}")
     return waiting(Progress.SHRINKING, message)
 
 

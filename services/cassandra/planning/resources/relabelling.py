@@ -28,7 +28,7 @@ def label_steps(state: ClusterState) -> Iterator[Patch]:
             is_stamped = is_ours(rack.stateful_set, state.snapshot.owner)
             ownership = Ownership.OWNED if is_stamped else Ownership.FOREIGN
             yield from _restored(kinds.STATEFUL_SET, rack.stateful_set, usual, usual, ownership)
-        for pod in (*rack.members, *rack.newcomers):
+        for pod in dict.fromkeys((*rack.members, *rack.newcomers, *rack.own(state.busy))):
             if found := state.pod(pod):
                 yield from _restored(kinds.POD, found, selector, usual, Ownership.FOREIGN)
         for pod in dict.fromkeys((*rack.members, *rack.own(state.busy))):
