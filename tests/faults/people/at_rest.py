@@ -69,17 +69,22 @@ def survey(ground: Ground, story: Story) -> dict[str, dict]:
 
 
 def trials_of(story: Story, surveyed: dict[str, dict]) -> Iterator[Trial]:
-    def trial(deed: str, title: str, act, field: str = "") -> Trial:
-        point = Point(story.name, deed, f"rest, {title} {field}".strip())
-        return Trial(point, story, partial(_meddle, title, act))
-
     for title, facts in surveyed.items():
-        for deed, act in (_OF_OBJECTS | (OF_MEMBERS if facts["is_member"] else {})).items():
-            yield trial(deed, title, act)
-        if facts["fields"]:
-            yield trial("change-all", title, partial(change_all, paths=facts["fields"]))
-        for path in facts["fields"]:
-            yield trial("change", title, partial(change_fields, paths=[path]), path)
+        for deed in (*_OF_OBJECTS, *(OF_MEMBERS if facts["is_member"] else ())):
+            yield trial_of(story, deed, title)
+        if paths := facts["fields"]:
+            yield _trial(story, "change-all", title, partial(change_all, paths=paths))
+        for path in paths:
+            yield _trial(story, "change", title, partial(change_fields, paths=[path]), path)
+
+
+def trial_of(story: Story, deed: str, title: str) -> Trial:
+    return _trial(story, deed, title, (_OF_OBJECTS | OF_MEMBERS)[deed])
+
+
+def _trial(story: Story, deed: str, title: str, act, field: str = "") -> Trial:
+    point = Point(story.name, deed, f"rest, {title} {field}".strip())
+    return Trial(point, story, partial(_meddle, title, act))
 
 
 def change_fields(attempt: Attempt, subject, paths: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 
 from services.lab.client import ApiError
 from services.lab.nodes import SIMULATED
-from shared.api import kinds, machines
+from shared.api import kinds, labels, machines, names
 from shared.api.merging import overlay, replacing
 from shared.api.objects import labels_of, name_of, uid_of
 from tests.faults.people.attempt import Attempt, Undo
@@ -46,6 +46,8 @@ def delete(attempt: Attempt, subject: Subject) -> None:
 
 def make_bare(attempt: Attempt, subject: Subject) -> None:
     """As `kubectl replace` does with a manifest that lacks what controllers have added."""
+    if subject.name == names.tls_name("demo"):  # without its stamp it is issued anew
+        attempt.excuse_components()
     _unset(attempt, subject, dict.fromkeys(_MARKS))
 
 
@@ -142,7 +144,11 @@ def _unset(attempt: Attempt, subject: Subject, fields: dict) -> None:
 
 
 def _may_undo(attempt: Attempt, subject: Subject, call: Callable[[], object]) -> None:
-    attempt.undos.append(Undo(subject.name, call, subject.is_kept))
+    # Nothing looks for what a disabled component has left.
+    owner = attempt.site.history.get(kinds.K8SSANDRA, "demo") or {"spec": {}}
+    part = owner["spec"].get(labels_of(subject.obj).get(labels.COMPONENT), {})
+    is_kept = subject.is_kept and part.get("enabled", True)
+    attempt.undos.append(Undo(subject.name, call, is_kept))
 
 
 def _mark_again(attempt: Attempt, subject: Subject, marks: dict) -> None:

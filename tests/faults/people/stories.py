@@ -106,6 +106,12 @@ WHOLE = Story(
     ),
 )
 FLEET = Story("fleet", ("machine-scaler",), (Workload("fleet", _make_fleet, machines_are_ready),))
+# For the harness's own tests, which have no time for the components.
+RING_ALONE = Story(
+    "ring",
+    workloads.RING,
+    (Workload("its ring", _create()), Workload("ring", _fill, rows=ROWS)),
+)
 AT_REST = (WHOLE, FLEET)
 
 # The ring's own operations are enumerated on a model, in tests.faults.model.
