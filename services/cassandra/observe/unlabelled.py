@@ -91,7 +91,7 @@ def _sets(snapshot: Snapshot, record: RingRecord) -> Iterator[tuple[str, _Proof]
     def selects_our_pods(found: Obj) -> bool:
         return bool(selector <= found["spec"]["selector"].get("matchLabels", {}).items())
 
-    for name in filter(None, map(stateful_set_of, record.local_members)):
+    for name in filter(None, map(stateful_set_of, (*record.local_members, *snapshot.pods))):
         if name not in snapshot.stateful_sets:
             yield name, selects_our_pods
 

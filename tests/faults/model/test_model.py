@@ -77,6 +77,7 @@ def test_a_violation_is_reported_without_a_protection(violation_at, monkeypatch,
     "point",
     [
         "add-datacenter @1: undo patch Secret shop-tls",
+        "add-datacenter @4: change StatefulSet shop-dc2-a metadata",
         "create @5: power-off shop-dc1-a-0 for good",
         "delete-and-apply @0: undo patch K8ssandra shop",
         "delete-and-apply @2: undo patch K8ssandra shop",
