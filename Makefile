@@ -7,6 +7,7 @@ BIN := .venv/bin
 LAB := $(BIN)/ringkeeper lab
 WITH_LAB := tests/support/with-lab.sh
 PYTEST := $(BIN)/pytest
+SAMPLED_FIELDS := CassandraRole.grants...table|K8ssandra.prometheus.login|Machine.nodeTemplate.labels
 LOCK := $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--custom-compile-command "make lock" pyproject.toml
 
@@ -15,10 +16,11 @@ export UV_SYSTEM_CERTS := true
 export PATH := $(CURDIR)/$(dir $(UV)):$(PATH)
 
 .NOTPARALLEL:
-.PHONY: help install up down test lint test-unit test-system test-long test-real test-guards mutate faults soak bench crds lock dist
+.PHONY: help install up down test lint test-unit test-system test-long test-real test-guards mutate \
+	faults faults-outages faults-ring faults-objects faults-fields soak bench crds lock dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 $(UV):
 	PIP_ROOT_USER_ACTION=ignore $(PYTHON) -m pip install --quiet --disable-pip-version-check --upgrade \
@@ -68,20 +70,35 @@ test-long: install ## Run the tests that `make test` has no time for, with some 
 	$(WITH_LAB) --simulate sh -ec '\
 		$(PYTEST) tests/system -m "long and not exclusive" -n $(JOBS) --dist worksteal; \
 		$(PYTEST) tests/system -m "long and exclusive"'
-	$(WITH_LAB) --simulate $(PYTEST) tests/faults/test_sample.py
+	$(PYTEST) tests/faults/model
+	$(WITH_LAB) --simulate sh -ec '\
+		$(PYTEST) tests/faults/test_sample.py tests/faults/people -k "not reported_without"; \
+		$(BIN)/python -m tests.faults.people.fields --only "$(SAMPLED_FIELDS)" \
+			--state "$$RINGKEEPER_TEST_LAB/fields"'
 	$(WITH_LAB) --fallback $(PYTEST) tests/real/test_open_ports.py
 
 test-real: install ## Run every test on real Cassandra
 	$(WITH_LAB) --fallback $(PYTEST) tests/real
 
-test-guards: install ## Switch each check against stale reads off, and expect the fault harness to fail
-	$(WITH_LAB) --simulate $(PYTEST) tests/faults/test_blindness.py
+test-guards: install ## Switch protections off, and expect the fault harnesses to fail
+	$(WITH_LAB) --simulate $(PYTEST) tests/faults/test_blindness.py tests/faults/people
 
 mutate: install ## Mutate the fence and the checks of replicas, and list the mutants that no test notices
 	$(UV) run --no-project --python .venv --with mutmut==3.10.0 sh -ec 'mutmut run $(MUTATE_FLAGS); mutmut results'
 
-faults: install ## Strike every fault at every point of every workload, and print a table
+faults: faults-outages faults-ring faults-objects faults-fields ## Run all four of the following
+
+faults-outages: install ## Crash, lag and rewind at every call of every workload
 	$(WITH_LAB) --simulate $(BIN)/python -m tests.faults $(FAULTS_FLAGS)
+
+faults-ring: install ## Delete, edit and lose things at every step of a ring's operations, on a model
+	$(BIN)/python -m tests.faults.model $(FAULTS_FLAGS)
+
+faults-objects: install ## Do the same to the components, backups and machines, in a lab
+	$(WITH_LAB) --simulate $(BIN)/python -m tests.faults.people $(FAULTS_FLAGS)
+
+faults-fields: install ## Set, change, spoil and revert every field of the CRDs
+	$(WITH_LAB) --simulate $(BIN)/python -m tests.faults.people.fields $(FAULTS_FLAGS)
 
 soak: install ## Edit and kill at random for half an hour
 	$(WITH_LAB) --simulate $(BIN)/python -m tests.faults.soak $(SOAK_FLAGS)
