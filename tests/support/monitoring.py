@@ -94,6 +94,8 @@ class Prometheus:
                 return json.load(response)["data"]
         except urllib.error.HTTPError as error:
             raise AssertionError(f"{parameters}: {error.read().decode()}") from None
+        except urllib.error.URLError as error:
+            raise error.reason from None  # so that a wait takes a refusal for "not yet"
 
     def query(self, expression):
         return self.api("query", query=expression)["result"]

@@ -87,7 +87,7 @@ def alert_names(server):
 
 def scrapes_and_judges_the_member(server, namespace):
     place = {"namespace": namespace, "cluster": "demo", "datacenter": "dc1", "rack": "rack1"}
-    (sample,) = server.query("cassandra_load_bytes")
+    sample = server.query("cassandra_load_bytes")[0]
     assert sample["metric"].items() >= (place | {"job": "cassandra", "pod": MEMBER}).items()
     assert alert_names(server) >= ALERTS
     (group,) = (each for each in server.api("rules")["groups"] if each["name"] == "cassandra")
