@@ -1,7 +1,7 @@
 """The values beside the ring that cannot work, or that Ringkeeper would write over. Pure.
 
-`ringkeeper validate` refuses them. In a cluster each is a warning and holds up nothing by itself,
-so that a mistake in an Ingress stops no backup or repair.
+`ringkeeper validate` refuses them. In a cluster each is a warning, so that a mistake in an Ingress
+stops no backup or repair. Reaper and Stargate also refuse to start on a heap that cannot work.
 """
 
 import re

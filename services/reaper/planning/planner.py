@@ -12,6 +12,8 @@ from shared.api.phrases import listed
 from shared.api.report import Concern, Report, State
 from shared.api.steps import Create, Patch, Plan
 from shared.workloads import plans, pods, reports
+from shared.workloads.build import Child
+from shared.workloads.intent import intent_of, plain
 from shared.workloads.spec_checks import heap_fault
 from shared.workloads.view import View
 
@@ -62,7 +64,7 @@ def plan(snapshot: Snapshot, wake_after: float = plans.CHECK_SECONDS) -> Plan[Ca
         report = report.copy_with(
             warnings=(*report.warnings, admin_port.waits_for_restart(view, kept))
         )
-    if refusal := _heap_problem(view):  # the pod that runs stays, and goes on with its repairs
+    if refusal := _heap_problem(view, workload):  # the pod that runs goes on with its repairs
         wanted = tuple(each for each in wanted if each is not workload)
     if problem := refusal or reports.gravest(reports.workload_problem(view, wanted), data_problem):
         report = report.copy_with(
@@ -74,7 +76,16 @@ def plan(snapshot: Snapshot, wake_after: float = plans.CHECK_SECONDS) -> Plan[Ca
     return replace(planned, steps=tuple(sorted(planned.steps, key=_risk)))
 
 
-def _heap_problem(view: View) -> Report | None:
+def _heap_problem(view: View, workload: Child) -> Report | None:
+    """Only a change is refused. A Reaper that has been running so gets a warning."""
+
+    def memory(deployment: Obj) -> object:
+        intent = intent_of(deployment["spec"]["template"]) or {}
+        return intent.get("settings", {}).get("heapMib"), plain(intent.get("resources"))
+
+    current = view.get(kinds.DEPLOYMENT, view.name())
+    if current and memory(current) == memory(workload.obj):
+        return None
     fault = heap_fault(view.spec.reaper, view.spec.reaper.asked_heap)
     return reports.stalled("InvalidSpec", f"reaper.heapSize {fault.message}.") if fault else None
 

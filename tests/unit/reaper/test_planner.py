@@ -377,3 +377,14 @@ def test_a_heap_that_cannot_work_leaves_the_pod_and_its_repairs_alone(scene):
     assert scene.plan().report.message.startswith("reaper.heapSize comes to 1Mi")
     assert scene.calls()
     assert scene.objects[kinds.DEPLOYMENT][NAME] == before
+
+
+def test_a_reaper_that_already_runs_on_such_a_heap_is_looked_after(scene, monkeypatch):
+    scene.edit(reaper={"heapSize": "1Gi", "resources": {"limits": {"memory": "1Gi"}}})
+    with monkeypatch.context() as release:
+        release.setattr(planner, "heap_fault", lambda *_: None)
+        scene.calls()
+    scene.secrets[NAME] = LOGIN | {"password": "other"}
+    plan = scene.plan(keyspaces=None)
+    assert plan.report.reason != "InvalidSpec"
+    assert kinds.DEPLOYMENT in [each.kind for each in scene.apply(plan)]
