@@ -25,6 +25,7 @@ TREND_SECONDS = 6 * 3600
 TREND_STEP_SECONDS = 300
 SHORTEST_TREND_SECONDS = 1800
 LEAST_GROWTH = 0.02  # of the volume; less is noise
+FILLING = 0.6  # of the volume; below it, a large fleet's small volumes wait for a pass
 NEWS = 0.01  # of the volume; a smaller change waits for the next pass
 
 Ask = Callable[[Obj], Awaitable[DiskReading | None]]
@@ -115,14 +116,18 @@ class DiskMeter:
         if self._timer:
             self._timer.cancel()
         # An idle ring's passes are too far apart for a volume with little room.
-        tight = [
-            each.due
+        delays = [
+            max(each.due - time.monotonic(), least)
             for each in self._members.values()
-            if max(pause_after(each.reading, 0), self.least_pause) < USUAL_SECONDS / 2
+            for least in [0 if _is_filling(each.reading) else self.least_pause]
+            if max(pause_after(each.reading, 0), least) < USUAL_SECONDS / 2
         ]
-        if tight:
-            delay = max(min(tight) - time.monotonic(), self.least_pause) + 1
-            self._timer = asyncio.get_running_loop().call_later(delay, self._begin, ask)
+        if delays:
+            self._timer = asyncio.get_running_loop().call_later(min(delays) + 1, self._begin, ask)
+
+
+def _is_filling(reading: DiskReading | None) -> bool:
+    return reading is not None and reading.data.used_share >= FILLING
 
 
 def pause_after(reading: DiskReading | None, members: int) -> float:

@@ -186,11 +186,13 @@ async def test_a_tight_volume_is_asked_again_without_a_pass(monkeypatch):
     assert (members.meter.readings[A], members.wakes) == (reading(0.001), 1)
 
 
-async def test_in_a_large_fleet_a_tight_volume_waits_for_a_pass(monkeypatch):
-    members = Members(monkeypatch, reading(0))
+@pytest.mark.parametrize(("size", "waits"), [(2, True), (100, False)])
+async def test_in_a_large_fleet_a_tight_volume_waits_unless_it_is_filling(monkeypatch, size, waits):
+    members = Members(monkeypatch, tight := DiskReading(Space(size * GIB, GIB)))
     members.meter.least_pause = disks.USUAL_SECONDS
-    assert await members.look() == reading(0)
-    assert members.meter._timer is None
+    assert await members.look() == tight
+    assert (members.meter._timer is None) == waits
+    members.meter.close()
 
 
 def test_choosing_tables_for_metrics_restarts_nothing():
