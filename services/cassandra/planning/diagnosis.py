@@ -130,7 +130,8 @@ def _without_its_disk(state: ClusterState, name: str) -> Wait | None:
             Stall.MEMBER_LOST,
             f"The node that held the disk of {name} is gone. {_replace_hint(state, name)}",
         )
-    if (pod := state.pod(name)) and unschedulable_reason(pod):
+    # A pod that is being adopted is not recorded yet, but its disk is a member's.
+    if (pod := state.pod(name)) and unschedulable_reason(pod) and not state.record.adopting:
         claims = " ".join(map(name_of, state.claims_of(name)))
         return Wait(
             Stall.POD_UNSCHEDULABLE,

@@ -342,3 +342,12 @@ def test_a_moved_member_that_is_down_past_gc_grace_starts_only_after_an_unlock(n
     scenes.edit_top(world, unlockNextOperation=True)
     world.pass_time(20)
     assert FIRST in world.cassandra.processes and world.record.adopting.missed_writes
+
+
+def test_a_ready_member_does_not_expire_while_no_management_port_answers(new):
+    world = with_moved(new(), 2)
+    world.silent = set(world.store.all(kinds.POD))
+    world.pass_time(3)
+    world.store.seconds += GC_GRACE_SECONDS + HOUR
+    world.pass_time(3)
+    assert world.record.adopting.expired == ()

@@ -20,6 +20,7 @@ from shared.api.node import StartMode
 from shared.api.operations import Adopt, Footprint
 from shared.api.phrases import clock, listed
 from shared.api.record import DatacenterState, MaintenanceJob, Member, Phase, RingRecord
+from shared.workloads.pods import is_ready
 
 _WHOLE_RING = Footprint(whole_ring=True)
 
@@ -89,10 +90,17 @@ def _with_absences(
     host_ids, keyspaces = places.host_ids(state, adoption), state.snapshot.cql.keyspaces
     grace = absences.least_grace(keyspaces or {}, window) or operation.grace_seconds
     ours = sorted({*places.handed_over(state, adoption), *state.record.local_members})
-    down = [pod for pod in ours if not state.ring.is_alive(host_ids[pod])]
+    down = [pod for pod in ours if _is_down(state, pod, host_ids[pod])]
     since = {pod: operation.down_since.get(pod, state.now) for pod in down}
     expired = (pod for pod in down if (state.now - since[pod]).total_seconds() > grace)
     return operation.copy_with(grace_seconds=grace, down_since=since, expired=tuple(expired))
+
+
+def _is_down(state: ClusterState, pod: str, host_id: str) -> bool:
+    """While no member answers, a ready pod is the only evidence there is."""
+    if not state.ring.trusted_views and (found := state.pod(pod)) and is_ready(found):
+        return False
+    return not state.ring.is_alive(host_id)
 
 
 def _refusal_to_start(state: ClusterState, adoption: Adoption, operation: Adopt) -> Wait:
