@@ -119,6 +119,12 @@ def is_ours(obj: Obj, owner: Obj) -> bool:
     return annotations_of(obj).get(OWNER_UID) == uid_of(owner)
 
 
+def stamped_generation(obj: Obj) -> int:
+    """0 for a stamp that someone mangled, so that the next write repairs it."""
+    text = annotations_of(obj).get(OWNER_GENERATION, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else 0
+
+
 def is_marked(obj: Obj, owner: Obj, ownership: Ownership = Ownership.OWNED) -> bool:
     """Whether it has the stamp and, if it is to go with its owner, a reference to one."""
     return is_ours(obj, owner) and (ownership is not Ownership.OWNED or bool(controller_of(obj)))

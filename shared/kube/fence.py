@@ -10,6 +10,7 @@ from typing import Any, assert_never
 
 from shared.api.kinds import CLAIM, CONFIG_MAP, POD, RING_RESTORE, RING_TASK, SECRET, Kind
 from shared.api.labels import CLUSTER, OWNER_GENERATION
+from shared.api.merging import stamped_generation
 from shared.api.objects import (
     Key,
     Obj,
@@ -41,7 +42,6 @@ from shared.kube.ownership import (
     LAST_APPLIED,
     cluster_of,
     stamped,
-    stamped_generation,
     stamped_uid,
 )
 

@@ -31,12 +31,6 @@ def stamped_uid(obj: Obj) -> str | None:
     return annotations_of(obj).get(OWNER_UID) or None
 
 
-def stamped_generation(obj: Obj) -> int:
-    """0 for a stamp that someone mangled, so that the next write repairs it."""
-    text = annotations_of(obj).get(OWNER_GENERATION, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else 0
-
-
 def stamped(
     body: Obj, current: Obj, ownership: Ownership, owner_kind: Kind, owner: Obj
 ) -> dict[str, Any]:

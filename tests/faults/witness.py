@@ -15,9 +15,10 @@ from services.lab.lab import Lab
 from services.lab.simulator.kubelet.mirror import Mirror
 from shared.api import kinds, machines
 from shared.api.kinds import Kind
+from shared.api.merging import stamped_generation
 from shared.api.objects import Obj, labels_of, name_of, uid_of
 from shared.kube.client import Kube
-from shared.kube.ownership import stamped_generation, stamped_uid
+from shared.kube.ownership import stamped_uid
 from tests.support.cluster import ceiling_of
 from tests.support.labs import CLEANED
 from tests.support.waiting import eventually

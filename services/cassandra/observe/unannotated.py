@@ -8,7 +8,7 @@ from services.cassandra.model.snapshot import Snapshot
 from services.cassandra.planning.layout import stateful_set_of
 from services.cassandra.planning.resources.templates import is_stamped
 from shared.api import kinds
-from shared.api.objects import annotations_of, is_deleting, key_of, uid_of
+from shared.api.objects import Obj, annotations_of, is_deleting, key_of, labels_of, uid_of
 from shared.kube.client import Kube
 
 _MOST_READS = 8  # in one pass
@@ -26,6 +26,7 @@ async def find_lost_annotations(kube: Kube, snapshot: Snapshot) -> dict[str, Map
         and not is_deleting(pod)
         and (stateful_set := snapshot.stateful_sets.get(stateful_set_of(name) or ""))
         and is_stamped(stateful_set)
+        and not _is_of_another_revision(pod, stateful_set)
         and intent_of(stateful_set["spec"]["template"])
     )
     found = {}
@@ -34,6 +35,13 @@ async def find_lost_annotations(kube: Kube, snapshot: Snapshot) -> dict[str, Map
         if live and uid_of(live) == uid_of(pod) and _contains(live["spec"], template["spec"]):
             found[name] = annotations_of(template)
     return found
+
+
+def _is_of_another_revision(pod: Obj, stateful_set: Obj) -> bool:
+    """Its spec would not show an edit that only took something out of the template."""
+    made_from = labels_of(pod).get("controller-revision-hash")
+    latest = (stateful_set.get("status") or {}).get("updateRevision")
+    return bool(made_from and latest and made_from != latest)
 
 
 def _contains(whole: object, part: object) -> bool:

@@ -50,10 +50,10 @@ from services.cassandra.planning.resources.convergence import (
 from services.cassandra.planning.resources.teardown import tear_down
 from services.cassandra.planning.safety import validation
 from services.cassandra.planning.scheduler import scheduling, unlocking
-from shared.api import kinds, labels, names
+from shared.api import kinds, names
 from shared.api.k8ssandra import K8ssandraSpec
-from shared.api.merging import is_ours
-from shared.api.objects import Obj, annotations_of, generation_of, is_deleting, name_of
+from shared.api.merging import is_ours, stamped_generation
+from shared.api.objects import Obj, generation_of, is_deleting, name_of
 from shared.api.record import DATA_KEY, Phase, read_record
 from shared.api.report import Report, State
 from shared.api.steps import Confirm, Create, Ownership, Patch, Plan
@@ -228,8 +228,7 @@ def _save(stored: Obj, data: Obj) -> Patch:
 
 
 def _accepted_generation(stored: Obj, owner: Obj) -> int:
-    stamp = annotations_of(stored).get(labels.OWNER_GENERATION, "")
-    return int(stamp) if is_ours(stored, owner) and stamp.isdecimal() else 0
+    return stamped_generation(stored) if is_ours(stored, owner) else 0
 
 
 def _only_report(wait: Wait) -> Plan[StartJob]:

@@ -4,6 +4,7 @@ import pytest
 
 from shared.api.kinds import CLAIM, CONFIG_MAP, K8SSANDRA, MACHINE_SET, NODE, POD, RING_TASK, SECRET
 from shared.api.labels import CLUSTER, OWNER_GENERATION, OWNER_UID
+from shared.api.merging import stamped_generation
 from shared.api.objects import annotations_of, is_deleting, labels_of, uid_of, version_of
 from shared.api.steps import (
     Confirm,
@@ -19,7 +20,7 @@ from shared.api.steps import (
 from shared.kube.destruction import DestructionRefused
 from shared.kube.errors import NotFound, Rejected, TooManyRequests
 from shared.kube.fence import BudgetClosed, Fence, NameTaken, Stale, Written
-from shared.kube.ownership import LAST_APPLIED, cluster_of, stamped_generation
+from shared.kube.ownership import LAST_APPLIED, cluster_of
 from tests.unit.core.memory_kube import MemoryKube
 
 OWNED, RETAINED, FOREIGN = Ownership

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from services.cassandra.observe import unlabelled
+from services.cassandra.observe.unannotated import find_lost_annotations
 from services.cassandra.planning import planner
 from shared.api import kinds, labels
 from shared.api.objects import labels_of, name_of
@@ -82,3 +83,18 @@ async def test_a_namesake_is_left_alone(world, kind, name, changes):
 def test_a_pod_that_left_its_datacenters_service_is_put_back_in_it(world):
     world.store.patch(kinds.POD, POD, {"metadata": {"labels": {labels.DATACENTER: None}}})
     assert labels_of(world.settle().store.get(kinds.POD, POD))[labels.DATACENTER] == "dc1"
+
+
+@pytest.mark.parametrize(("revision", "found"), [("latest", [POD]), ("earlier", [])])
+async def test_only_a_pod_of_the_latest_revision_gets_its_annotations_back(world, revision, found):
+    world.store.patch(kinds.STATEFUL_SET, RACK, {"status": {"updateRevision": "latest"}})
+    metadata = {"annotations": None, "labels": {"controller-revision-hash": revision}}
+    pod = world.store.patch(kinds.POD, POD, {"metadata": metadata})
+    live = pod | {"spec": world.store.get(kinds.STATEFUL_SET, RACK)["spec"]["template"]["spec"]}
+    assert [*await find_lost_annotations(OneObject(live), world.snapshot())] == found
+
+
+def test_a_record_whose_stamp_is_no_generation_is_planned_for(world):
+    stamp = {"annotations": {labels.OWNER_GENERATION: "9" * 20}}
+    world.store.patch(kinds.CONFIG_MAP, RECORD, {"metadata": stamp})
+    assert planner.plan(world.snapshot()).report is not None

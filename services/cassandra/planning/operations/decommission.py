@@ -18,7 +18,7 @@ from services.cassandra.planning.decision import (
 )
 from services.cassandra.planning.journal import Outcome
 from services.cassandra.planning.layout import ordinal_of, with_datacenter
-from services.cassandra.planning.operations import leavers
+from services.cassandra.planning.operations import leavers, permits
 from services.cassandra.planning.operations.discarding import discard_pod
 from services.cassandra.planning.operations.replication import (
     alter,
@@ -243,7 +243,8 @@ def _drive(state: ClusterState, operation: Decommission, pod: str, closed: Wait 
     holds_rows = not retiring or _holds_users_rows(state, rack.datacenter)
     work = RunWork(pod, Work(WorkType.DECOMMISSION, force=force, holds_rows=holds_rows))
     order = (StartJob(name, work),) if unheard else state.attempt(name, work)
-    return Decision(steps=order, wait=wait)
+    # Where a policy has kept the permit on, a restore of etcd could start the pod again, empty.
+    return Decision(steps=(*permits.withdraw(state.pod(pod)), *order), wait=wait)
 
 
 def _holds_users_rows(state: ClusterState, datacenter: str) -> bool:

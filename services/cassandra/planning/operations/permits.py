@@ -9,7 +9,7 @@ from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Stall, Step, Wait
 from services.cassandra.planning.retries import TRIES, pause_after
 from shared.api import kinds, node
-from shared.api.objects import annotations_of, is_deleting, uid_of
+from shared.api.objects import Obj, annotations_of, is_deleting, uid_of
 from shared.api.operations import (
     Form,
     Join,
@@ -85,13 +85,19 @@ def retry_failed_stream(
     return Decision(counted, (Delete(kinds.POD, pod, Ownership.FOREIGN),), decision.wait)
 
 
-def withdrawals(state: ClusterState) -> Iterator[Patch]:
+def withdraw(pod: Obj | None) -> tuple[Patch, ...]:
     """Only its volume knows that a permit is spent, so an emptied one would start on it again."""
+    if pod is None or node.PERMIT not in annotations_of(pod):
+        return ()
+    changes = {"metadata": {"annotations": {node.PERMIT: None}}}
+    return (Patch(kinds.POD, pod, changes, Ownership.FOREIGN),)
+
+
+def withdrawals(state: ClusterState) -> Iterator[Patch]:
     for name, member in () if state.record.adopting else state.record.local_members.items():
         pod = state.pod(name)
         if pod is None or node.PERMIT not in annotations_of(pod) or is_deleting(pod):
             continue
         is_starting = isinstance(state.operation_on(name), Form | Join | Replace)
         if not is_starting and state.claim_uid(name) == member.claim_uid:
-            changes = {"metadata": {"annotations": {node.PERMIT: None}}}
-            yield Patch(kinds.POD, pod, changes, Ownership.FOREIGN)
+            yield from withdraw(pod)
