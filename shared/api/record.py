@@ -194,6 +194,7 @@ class RingRecord(Stored):
     defaults: Defaults
     phase: Phase = Phase.PROVISIONING
     inherited: bool = False  # written for an earlier resource, so it may be behind the volumes
+    rebuilt: bool | None = None  # true from its loss until it has all of its members again
     datacenters: dict[str, DatacenterRecord] = Field(default_factory=dict)
     members: Members = Members({})
     joined: Joined | None = None

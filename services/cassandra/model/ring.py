@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from shared.api.operations import RepairCommand, RepairSegment
 
+TLS_UNREADABLE = "the TLS Secret cannot be read"  # as the error of a NoAnswer
+
 
 @dataclass(frozen=True)
 class NodeView:

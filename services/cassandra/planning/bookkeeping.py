@@ -1,6 +1,12 @@
 """Bringing the record into line with the spec and the ring, where that takes no operation."""
 
-from services.cassandra.planning import absences, journal, snapshot_expiry, token_counts
+from services.cassandra.planning import (
+    absences,
+    journal,
+    rebuilt_record,
+    snapshot_expiry,
+    token_counts,
+)
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.layout import with_datacenter
 from services.cassandra.planning.naming import named
@@ -26,6 +32,7 @@ def updated_record(state: ClusterState) -> RingRecord:
         _members,
         membership.site_record,
         membership.updated_record,
+        rebuilt_record.with_repairs,
         commit_logs.updated_record,
         _recovery,
         fence.updated_record,

@@ -20,7 +20,7 @@ from shared.api.k8ssandra import Cassandra
 from shared.api.node import pod_format
 from shared.api.objects import Obj, generation_of, is_deleting, name_of, uid_of
 from shared.api.operations import LiveChange, Operation, Replace, Target
-from shared.api.record import DatacenterState, RingRecord
+from shared.api.record import DatacenterState, Phase, RingRecord
 from shared.workloads.exposed import awaits_address, gossips_inside
 from shared.workloads.pods import is_ready
 
@@ -41,6 +41,12 @@ class ClusterState:
     @property
     def cluster(self) -> str:
         return name_of(self.snapshot.owner)
+
+    @property
+    def is_new(self) -> bool:
+        """Whether no volume can hold a ring yet. An inherited record may be behind its volumes."""
+        record = self.record
+        return record.phase is Phase.PROVISIONING and not (record.inherited and self.claimed)
 
     @cached_property
     def ring(self) -> RingState:

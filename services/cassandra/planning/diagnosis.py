@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from services.cassandra.manifests.pod import rendering_of
 from services.cassandra.model import pods
-from services.cassandra.model.ring import NoAnswer, NodeView
+from services.cassandra.model.ring import TLS_UNREADABLE, NoAnswer, NodeView
 from services.cassandra.planning import fences, outside_addresses
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Stall, Wait, most_urgent
@@ -63,6 +63,26 @@ def trouble(state: ClusterState, name: str, otherwise: Progress) -> Wait:
     if is_surplus and wait.reason in (Stall.NODE_UNREACHABLE, Stall.POD_UNSCHEDULABLE):
         return Wait(wait.reason, f"{wait.message} {removal_hint(state, name)}")
     return wait
+
+
+def lockout(state: ClusterState, among: Iterable[str]) -> Wait | None:
+    """The Secret that keeps Ringkeeper from asking one of these pods."""
+    for name in among:
+        view = state.snapshot.views.get(name)
+        if isinstance(view, NoAnswer) and view.unauthorized:
+            return Wait(
+                Stall.CREDENTIALS_UNUSABLE,
+                f"Pod {name} was made with another login than Secret "
+                f"{names.management_name(state.cluster)} has now. Restore it; or, once every other "
+                f"member's pod is ready, run `kubectl delete pod {name}`.",
+            )
+        if isinstance(view, NoAnswer) and view.error == TLS_UNREADABLE:
+            return Wait(
+                Stall.CERTIFICATES_UNUSABLE,
+                f"Secret {names.tls_name(state.cluster)} cannot be read, so Cassandra in {name} "
+                "cannot be asked. Restore it.",
+            )
+    return None
 
 
 def removal_hint(state: ClusterState, pod: str, loses_rows: bool = False) -> str:
@@ -143,10 +163,11 @@ def _without_its_disk(state: ClusterState, name: str) -> Wait | None:
 
 def _edit_hint(state: ClusterState, pod: Obj) -> str:
     """It is not recreated unasked, since a webhook may give every pod another image."""
-    template = state.rack_of(name_of(pod)).template
-    if template is None or rendering_of(template) != rendering_of(pod):
-        return ""
-    if _images(template).items() <= _images(pod).items():
+    rack = state.rack_of(name_of(pod))
+    # In a roll, the StatefulSet's template goes back to the intent of the pods that are behind.
+    templates = filter(None, (rack.template, state.template_for(rack)))
+    template = next((each for each in templates if rendering_of(each) == rendering_of(pod)), None)
+    if template is None or _images(template).items() <= _images(pod).items():
         return ""
     return (
         " Its images are not those of its StatefulSet: if someone has edited them, run "
@@ -221,13 +242,8 @@ def _quiet_trouble(state: ClusterState, name: str, pod: Obj, otherwise: Progress
             f"shows whether Cassandra runs there: {view.error}. A new pod bypasses it: if the log "
             f"says that it waits for a permit, run `kubectl delete pod {name}`.",
         )
-    if view.unauthorized:
-        return Wait(
-            Stall.CREDENTIALS_UNUSABLE,
-            f"Pod {name} was made with another login than Secret "
-            f"{names.management_name(state.cluster)} has now. Restore it; or, once every other "
-            f"member's pod is ready, run `kubectl delete pod {name}`.",
-        )
+    if wait := lockout(state, (name,)):
+        return wait
     if not view.refused:
         return Wait(otherwise, f"Cassandra in {name} does not answer: {view.error}.")
     message = f"Waiting since {clock(since)} for Cassandra to start in {name}."

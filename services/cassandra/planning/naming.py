@@ -21,12 +21,11 @@ from shared.api.services import COMPONENT_SERVICES
 def named(record: RingRecord, spec: Cassandra, snapshot: Snapshot) -> RingRecord:
     """The record with a name for each datacenter and rack of the spec."""
     datacenters, others = dict(record.datacenters), snapshot.neighbours
-    # A component of this cluster is a neighbour too, though the fence cannot tell.
-    held = others.services | {n for n, each in snapshot.services.items() if _is_component(each)}
+    held = _services_of_others(snapshot)
     for wanted in sorted(spec.datacenters, key=lambda each: each.name):
         known = datacenters.get(wanted.name)
         if known is None or known.service in held:
-            service = _service(snapshot, wanted.name, held, datacenters.values())
+            service = service_name(snapshot, wanted.name, datacenters.values())
             tokens = spec.num_tokens_in(wanted.name, record.defaults.num_tokens)
             blank = DatacenterRecord(
                 service=service,
@@ -62,9 +61,8 @@ def foreign_claims(state: ClusterState) -> Iterator[Wait]:
             )
 
 
-def _service(
-    snapshot: Snapshot, datacenter: str, held: frozenset[str], ours: Iterable[DatacenterRecord]
-) -> str:
+def service_name(snapshot: Snapshot, datacenter: str, ours: Iterable[DatacenterRecord]) -> str:
+    held = _services_of_others(snapshot)
     for name, service in sorted(snapshot.services.items()):  # left by a record that was lost
         if labels_of(service).get(labels.DATACENTER) == datacenter and name not in held:
             return name
@@ -73,6 +71,12 @@ def _service(
     if names.is_components_service(plain := f"{cluster}-{datacenter}"):
         taken.add(plain)
     return names.child_name(cluster, datacenter, taken=taken)
+
+
+def _services_of_others(snapshot: Snapshot) -> frozenset[str]:
+    """A component of this cluster is a neighbour too, though the fence cannot tell."""
+    components = {name for name, each in snapshot.services.items() if _is_component(each)}
+    return snapshot.neighbours.services | components
 
 
 def _stateful_set(

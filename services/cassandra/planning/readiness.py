@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from services.cassandra.planning import (
     diagnosis,
     gates,
+    rebuilt_record,
 )
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Rest, Wait, most_urgent
@@ -34,8 +35,11 @@ def unreadiness(state: ClusterState, proposed: Wait | None) -> Wait | None:
     found = most_urgent(_shortfalls(state))
     if found is None or found.reason is Rest.STOPPED or proposed is None:
         return found
-    # During an operation its own account comes first: its target is expected to be down.
-    return proposed if _change_under_way(state) else most_urgent((proposed, found))
+    if _change_under_way(state):
+        # Its own account comes first, since its target is expected to be down. But it would wait
+        # for ever for a member that cannot be asked.
+        return most_urgent((proposed, diagnosis.lockout(state, state.snapshot.views)))
+    return most_urgent((proposed, found))
 
 
 def _change_under_way(state: ClusterState) -> Operation | None:
@@ -52,6 +56,7 @@ def _shortfalls(state: ClusterState) -> Iterator[Wait | None]:
         yield Wait(Rest.STOPPED, "Every datacenter is stopped; the volumes are kept.")
         return
     yield missing_claims(state)
+    yield rebuilt_record.shortfall(state)
     yield encryption.shortfall(state)
     yield address_shortfall(state)
     if state.down:

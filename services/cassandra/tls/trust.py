@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from services.cassandra.clients.jolokia import ManagementUnreachable
 from services.cassandra.model.intent import intent_of
+from services.cassandra.model.ring import TLS_UNREADABLE
 from shared.api import node, tls
 from shared.api.objects import Obj
 from shared.api.tls import TlsStage
@@ -41,7 +42,7 @@ class Trust:
         try:
             return _context(self.management)
         except (ssl.SSLError, ValueError):
-            raise ManagementUnreachable("the TLS Secret cannot be read") from None
+            raise ManagementUnreachable(TLS_UNREADABLE) from None
 
 
 def _stage(pod: Obj) -> TlsStage:

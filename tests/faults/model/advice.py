@@ -132,6 +132,18 @@ def start_an_empty_ring(world, message):
     return True
 
 
+def start_again(world, message):
+    """Only where the logs would say that every pod waits for a permit."""
+    asked = re.search(r"delete the cluster, ConfigMap ([\w-]+) and claim", message)
+    if not asked or any(disk.marked for disk in world.kubelet.disks.values()):
+        return False
+    world.store.delete(kinds.K8SSANDRA, CLUSTER)
+    world.store.delete(kinds.CONFIG_MAP, asked[1])
+    for claim in [*world.store.all(kinds.CLAIM)]:
+        world.store.delete(kinds.CLAIM, claim)
+    return True
+
+
 def run_the_task(world, message):
     asked = re.search(r"task (\w+) \w+ --pod ([\w-]+)( --accept-data-loss)?", message)
     if not asked:
@@ -224,7 +236,7 @@ ADVICE = {
     "PodRefused": (lift_the_policy,),
     "PodUnschedulable": (make_a_node_fit, delete_the_claim),
     "Rejected": (lift_the_policy,),
-    "RingRecordMissing": (restore_it, unlock, start_an_empty_ring),
+    "RingRecordMissing": (restore_it, unlock, start_an_empty_ring, start_again),
     "RingRecordUnreadable": (restore_it,),
     "UnknownMember": (remove_the_host,),
     "VolumeShrunk": (raise_the_size,),

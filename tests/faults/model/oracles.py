@@ -7,6 +7,7 @@ a quorum by itself.
 from services.cassandra.model.commands import RemoveHost
 from shared.api import kinds, names
 from shared.api.objects import is_deleting, name_of
+from shared.api.operations import RestoreStage
 from tests.faults.model.api import Actor, selects
 from tests.faults.model.nodes import JUNK
 from tests.unit.ring.world import checks
@@ -114,7 +115,10 @@ def _check_quorum(world, member):
 
 
 def _must_turn_back(world, member):
-    """Only a restart calls off a decommission that would now leave too few replicas."""
+    """Only a restart calls off a restore on trial, or a decommission that leaves too few."""
+    restoring = world.record and world.record.restoring
+    if restoring and restoring.restore.stage is RestoreStage.REVERTING:
+        return True
     cassandra, datacenter = world.cassandra, member.datacenter
     keyspace = cassandra.keyspaces.get(KEYSPACE)
     replicas = keyspace.replicas.get(datacenter, 0) if keyspace else 0

@@ -23,8 +23,7 @@ def world(monkeypatch):
 def with_old_pods(world):
     for name in world.store.all(kinds.STATEFUL_SET):
         world.store.patch(kinds.STATEFUL_SET, name, {"spec": {"template": UNMARKED}})
-    for name in world.store.all(kinds.POD):
-        world.store.patch(kinds.POD, name, UNMARKED)
+    scenes.as_format_1(world)
     return world
 
 

@@ -54,6 +54,19 @@ def test_a_rebuilt_record_opens_no_unfilled_datacenter():
     assert "shop-dc2" not in world.store.all(kinds.SERVICE)
 
 
+def test_a_rebuilt_record_has_the_logins_repaired_before_it_is_ready_and_the_rest_after():
+    world = scenes.ready()
+    world.store.remove(kinds.CONFIG_MAP, "shop-ring")
+    scenes.edit_top(world, unlockNextOperation=True)
+    scenes.run(world, 1)
+    world.run_until(lambda _: world.record.maintenance)
+    jobs = [(job.action, job.keyspaces, job.required) for job in world.record.maintenance]
+    assert jobs == [("repair", ("system_auth",), True), ("repair", (), False)]
+    world.run_until(lambda _: not world.record.maintenance)
+    assert world.settle().report.reason == "Ready"
+    assert (world.record.rebuilt, world.record.maintenance) == (None, ())
+
+
 def test_a_value_that_silences_a_ready_pod_stalls_and_can_be_reverted():
     world = scenes.ready()
     view, before = world._view, scenes.pod_uids(world)

@@ -8,7 +8,6 @@ from services.cassandra.manifests.children import WRITTEN_GENERATION
 from services.cassandra.model import intent as intents
 from services.cassandra.planning import initialize
 from shared.api import kinds
-from shared.api.node import POD_FORMAT
 from shared.api.objects import annotations_of
 from tests.unit.ring.world import scenes, specs
 from tests.unit.ring.world.store import merge_patch
@@ -105,7 +104,7 @@ def test_a_new_helper_image_waits_for_a_restart_that_the_user_causes():
 
 def test_status_names_the_pods_of_an_earlier_release_until_they_restart():
     world = scenes.ready()
-    del world.store.get(kinds.POD, scenes.A)["metadata"]["annotations"][POD_FORMAT]
+    scenes.as_format_1(world, scenes.A)
     assert scenes.run(world, 3) == []
     (warning,) = world.report.warnings
     assert warning.reason == "ProtectionsAwaitRestart"

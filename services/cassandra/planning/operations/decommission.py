@@ -275,7 +275,8 @@ def _clear_away(state: ClusterState, operation: Decommission) -> Decision:
     (target,) = operation.targets
     pod, claim = state.pod(target.pod), state.claim(target.pod)
     if pod:
-        steps = discard_pod(state, pod) if is_deleting(pod) else ()
+        is_orphan = state.rack_of(target.pod).stateful_set is None
+        steps = discard_pod(state, pod) if is_deleting(pod) or is_orphan else ()
         return waiting(Progress.SHRINKING, f"Waiting for pod {target.pod} to stop.", *steps)
     if claim is None or uid_of(claim) != target.claim_uid:
         return Decision(journal.end(state.record, operation, state.now))

@@ -129,6 +129,9 @@ def step(state: ClusterState, operation: Join, refusal: Wait | None) -> Decision
     if obsolete and ring.runs_no_jvm(pod) and is_absent:
         detail = "the pod had not joined, and it or its claim is no longer wanted"
         return Decision(journal.end(record, operation, state.now, Outcome.ABANDONED, detail))
+    has_new_claim = state.claim_uid(pod) not in (target.claim_uid, None)
+    if has_new_claim and ring.unknown_hosts and ring.runs_no_jvm(pod):
+        return Decision(wait=gates.unsettled(state))  # it had joined, on the volume that is gone
     steps: tuple[Step, ...] = ()
     # An unknown host may be this pod, stopped just before its volume was marked.
     if not obsolete or ring.unknown_hosts:

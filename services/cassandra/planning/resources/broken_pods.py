@@ -10,7 +10,7 @@ from services.cassandra.planning import diagnosis, fences, journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Wait
 from services.cassandra.planning.operations import upgrade
-from services.cassandra.planning.operations.permits import holds_anothers_address
+from services.cassandra.planning.operations.permits import holds_anothers_address, is_permitted
 from services.cassandra.planning.resources import claim_safety
 from shared.api import kinds
 from shared.api.objects import Obj, is_deleting
@@ -84,9 +84,20 @@ def _reason_to_recreate(state: ClusterState, name: str, pod: Obj) -> str | None:
     view = state.ring.view(name)
     if view and view.mode == "DRAINED" and state.now - pods.readiness_changed(pod) > DRAIN_GRACE:
         return "its Cassandra was drained"
+    if _keeps_an_unused_claim(state, name):
+        return "its claim was deleted before it joined"
     if name in state.changes and _is_idle(state, name, pod) and not _spared(state, name):
         return f"{', '.join(state.changes[name])} changed"
     return None
+
+
+def _keeps_an_unused_claim(state: ClusterState, name: str) -> bool:
+    """A Terminating claim gets no permit, and stays for as long as its pod does."""
+    members, ring = state.record.local_members, state.ring
+    if name in members or not any(map(is_deleting, state.claims_of(name))):
+        return False
+    is_at_gate = ring.runs_no_jvm(name) and not is_permitted(state, name)
+    return is_at_gate and not state.spec.adopt and (ring.is_accounted_for or not members)
 
 
 def _spared(state: ClusterState, name: str) -> bool:

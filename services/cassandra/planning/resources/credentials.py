@@ -26,7 +26,7 @@ def credentials_problem(state: ClusterState) -> Wait | None:
         if own not in needed or own in snapshot.secrets:
             problem = problem or snapshot.login_secrets.superuser_problem
     if missing := [name for name in needed if name not in snapshot.secrets]:
-        if record.phase is Phase.PROVISIONING and not record.inherited:
+        if state.is_new:
             return Wait(Stall.CREDENTIALS_UNUSABLE, problem) if problem else None
         return Wait(
             Stall.CREDENTIALS_UNUSABLE,

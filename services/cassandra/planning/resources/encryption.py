@@ -158,7 +158,7 @@ def _internode_goal(state: ClusterState) -> TlsStage:
     record, wanted = state.record, state.spec.tls.internode
     if wanted is None and state.spec.join and not record.local_members:
         wanted = state.spec.tls.enabled  # the others would not trust an authority of our own
-    if wanted is None and record.phase is Phase.PROVISIONING and not record.inherited:
+    if wanted is None and state.is_new:
         wanted = not any(internode_conflicts(state.spec))
     if wanted is None:
         return record.internode_tls

@@ -9,7 +9,6 @@ from datetime import timedelta
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Stall, Wait
 from shared.api import names
-from shared.api.record import Phase
 
 # Some secret managers replace a Secret by deleting it and creating it again.
 GRACE = timedelta(seconds=15)
@@ -31,7 +30,7 @@ def may_generate_operator(state: ClusterState) -> bool:
     awaited = record.inherited and record.superuser is not None
     if awaited and (since is None or state.now - since < RESTORE_GRACE):
         return False
-    return _is_new(state) or _is_logged_in(state)
+    return state.is_new or _is_logged_in(state)
 
 
 def has_operator_secret(state: ClusterState) -> bool:
@@ -39,7 +38,7 @@ def has_operator_secret(state: ClusterState) -> bool:
 
 
 def may_generate_superuser(state: ClusterState) -> bool:
-    if _is_new(state):
+    if state.is_new:
         return True
     since = state.snapshot.login_secrets.superuser_gone_since
     if since is None or not _will_generate_superuser(state):
@@ -69,10 +68,6 @@ def _will_generate_superuser(state: ClusterState) -> bool:
 def _was_given(state: ClusterState) -> bool:
     recorded = state.record.superuser
     return recorded is not None and recorded.secret != superuser_name(state)
-
-
-def _is_new(state: ClusterState) -> bool:
-    return state.record.phase is Phase.PROVISIONING and not state.record.inherited
 
 
 def _is_logged_in(state: ClusterState) -> bool:

@@ -1,10 +1,11 @@
 """Putting back the labels and annotations by which a ring's objects are selected and known."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from services.cassandra.manifests.pod import COMPONENT
+from services.cassandra.manifests.pod import COMPONENT, rendering_of
 from services.cassandra.planning.cluster_state import ClusterState
-from shared.api import kinds, labels, names
+from services.cassandra.planning.resources import templates
+from shared.api import kinds, labels, names, node
 from shared.api.kinds import Kind
 from shared.api.merging import is_ours
 from shared.api.objects import Obj, is_deleting, labels_of
@@ -37,9 +38,22 @@ def label_steps(state: ClusterState) -> Iterator[Patch]:
 
 
 def annotation_steps(state: ClusterState) -> Iterator[Patch]:
-    for name, annotations in state.snapshot.lost_annotations.items():
+    wanted = dict(_formats(state)) | dict(state.snapshot.lost_annotations)
+    for name, annotations in wanted.items():
         changes = {"metadata": {"annotations": dict(annotations)}}
         yield Patch(kinds.POD, state.snapshot.pods[name], changes, Ownership.FOREIGN)
+
+
+def _formats(state: ClusterState) -> Iterator[tuple[str, Mapping[str, str]]]:
+    """A pod's format says how to talk to it, and pods of one rendering have the same."""
+    for rack in state.racks:
+        if not (rack.stateful_set and rack.template and templates.is_stamped(rack.stateful_set)):
+            continue
+        rendering, wanted = rendering_of(rack.template), node.pod_format(rack.template)
+        for name in rack.members:
+            pod = state.pod(name)
+            if pod and node.pod_format(pod) != wanted and rendering_of(pod) == rendering:
+                yield name, {node.POD_FORMAT: str(wanted)}
 
 
 def _restored(

@@ -12,6 +12,7 @@ from services.cassandra.planning.adoption import places
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Stall, Step, Wait
 from services.cassandra.planning.layout import Rack, commit_log_in_use, ordinal_of, usable_nodes
+from services.cassandra.planning.operations import stop
 from services.cassandra.planning.resources import claim_safety, commit_logs, templates
 from shared.api import claims, kinds, names, node
 from shared.api.merging import is_marked
@@ -148,7 +149,9 @@ def _awaited_claims(state: ClusterState, rack: Rack) -> list[str]:
 
 def _replicas(state: ClusterState, rack: Rack) -> int:
     if rack.stopped:
-        return 0
+        # A claim that calls the stop off must not cost the other racks a restart.
+        running = set(stop.still_running(state)).intersection(state.members_in(rack.datacenter))
+        return rack.replicas if claim_safety.hold(state, running) else 0
     if state.spec.adopt:
         return places.replicas(state, state.spec.adopt, rack)
     busy = rack.own(state.busy)

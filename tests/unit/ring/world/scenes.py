@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from services.cassandra.manifests.pod import RENDERING
 from services.cassandra.model.commands import RunWork, StartJob
 from shared.api import kinds, node
 from shared.api.objects import name_of, uid_of
@@ -78,10 +79,11 @@ def commands(steps, kind):
     return [s.command for s in steps if isinstance(s, StartJob) and isinstance(s.command, kind)]
 
 
-def as_format_1(world):
-    """Its pods are from release 0.1.0."""
-    for name in world.store.all(kinds.POD):
-        world.store.patch(kinds.POD, name, {"metadata": {"annotations": {node.POD_FORMAT: None}}})
+def as_format_1(world, *pods):
+    """These pods, or all, are from release 0.1.0."""
+    marks = {node.POD_FORMAT: None, RENDERING: "of 0.1.0"}
+    for name in pods or world.store.all(kinds.POD):
+        world.store.patch(kinds.POD, name, {"metadata": {"annotations": marks}})
 
 
 def ended(world, task):
