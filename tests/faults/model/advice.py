@@ -144,6 +144,15 @@ def start_again(world, message):
     return True
 
 
+def create_another_cluster(world, message):
+    restore = next(iter(world.store.all(kinds.RING_RESTORE).values()), None)
+    if not restore or "create another cluster from its backup" not in message:
+        return False
+    origin = {"backup": restore["spec"]["backup"]}
+    world.begin_again(merge_patch(world.manifest, {"cassandra": {"restoreFrom": origin}}))
+    return True
+
+
 def run_the_task(world, message):
     asked = re.search(r"task (\w+) \w+ --pod ([\w-]+)( --accept-data-loss)?", message)
     if not asked:
@@ -236,7 +245,13 @@ ADVICE = {
     "PodRefused": (lift_the_policy,),
     "PodUnschedulable": (make_a_node_fit, delete_the_claim),
     "Rejected": (lift_the_policy,),
-    "RingRecordMissing": (restore_it, unlock, start_an_empty_ring, start_again),
+    "RingRecordMissing": (
+        restore_it,
+        unlock,
+        start_an_empty_ring,
+        start_again,
+        create_another_cluster,
+    ),
     "RingRecordUnreadable": (restore_it,),
     "UnknownMember": (remove_the_host,),
     "VolumeShrunk": (raise_the_size,),

@@ -55,7 +55,7 @@ class ApiServer(Store):
     def __init__(self, before_deletion):
         super().__init__()
         self._uids = Numbers()
-        self._before_deletion = before_deletion
+        self.before_deletion = before_deletion
         self.actor = Actor.DEED
         self.policy = None
         self.writes = []  # those that admission has seen, since the list was last emptied
@@ -86,7 +86,7 @@ class ApiServer(Store):
     def delete(self, kind, name, *, orphan=False, force=False):
         obj = self.get(kind, name)
         if not is_deleting(obj):
-            self._before_deletion(kind, obj)
+            self.before_deletion(kind, obj)
         if orphan:
             for child_kind, child in self.everything():
                 if uid_of(obj) in owners_of(child):

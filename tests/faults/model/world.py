@@ -108,6 +108,15 @@ class ModelWorld(World):
         else:
             self.store.create(kinds.K8SSANDRA, {"metadata": {"name": CLUSTER}, "spec": spec})
 
+    def begin_again(self, spec):
+        """Turn to a new cluster with the same backups. The former one is left as it is."""
+        fresh = ModelWorld()
+        fresh.jobs.parts, fresh.store.seconds = self.jobs.parts, self.store.seconds
+        fresh.log, fresh.acts_done = self.log, self.acts_done
+        fresh.store.before_deletion = self._before_deletion
+        vars(self).update(vars(fresh))
+        self.apply(spec)
+
     def react(self):
         """Kubernetes' controllers answer whatever has just been written."""
         controllers.run(self.store, self.kubelet)
