@@ -14,11 +14,10 @@ from shared.runtime import metrics
 from shared.runtime.context import Context
 from shared.runtime.controller import Controller
 from shared.runtime.reconcile import Reconciler
+from shared.runtime.slots import Slot
 
 log = structlog.get_logger()
 
-# A pass that takes longer is waiting on something, and gives its slot to the next key.
-SLOT_SECONDS = 0.5
 _SHUTDOWN_SECONDS = 3
 
 
@@ -76,22 +75,13 @@ class _Loop:
 
     async def _work(self, key: Key) -> None:
         structlog.contextvars.bind_contextvars(owner=str(key))
-        started, slow, again_after = time.monotonic(), False, None
-
-        def step_aside() -> None:
-            nonlocal slow
-            slow = True
-            self._slots.release()
-
-        timer = asyncio.get_running_loop().call_later(SLOT_SECONDS, step_aside)
+        started, slot, again_after = time.monotonic(), Slot(self._slots), None
         try:
             if self._in_scope(key):
                 again_after = await self._reconciler.run(key)
         finally:
-            timer.cancel()
-            if not slow:
-                self._slots.release()
-            self._queue.done(key, again_after, slow=slow)
+            slot.release()
+            self._queue.done(key, again_after, slow=slot.was_given_up)
             metrics.PASS_SECONDS.labels(self._context.service).observe(time.monotonic() - started)
 
     async def clear_orphaned_reports(self) -> None:

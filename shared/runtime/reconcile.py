@@ -122,7 +122,7 @@ class Reconciler:
         if owner is None:
             self._streaks.pop(key, None)
             return None
-        self._owners[key] = owner
+        self._owners[key] = {"metadata": owner["metadata"]}
         snapshot, plan = await self._plan(owner)
         fence = Fence(self._context.kube, self._controller.kind, owner)
         try:

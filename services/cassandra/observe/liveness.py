@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 from shared.api.objects import Key
 
-# With a ping's timeout and that of the pass, a death shows in the status within 30 s.
-PERIOD_SECONDS = 20.0
+# With a ping's timeout and those of two passes, a death shows in the status within 30 s.
+PERIOD_SECONDS = 16.0
 _TURNS = 20  # the members are spread over these, so that few connections are open at once
 
 

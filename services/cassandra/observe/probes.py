@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from services.cassandra.clients import statements, survey
 from services.cassandra.clients.access import Access
+from services.cassandra.clients.secret_logins import SecretLogin
 from services.cassandra.clients.statements import DEFAULT_SUPERUSER, RoleRow
 from services.cassandra.model import pods
 from services.cassandra.model.ring import Keyspace, Login, NodeView
@@ -86,12 +87,13 @@ class _Round:
 @dataclass(frozen=True)
 class _RoleRows:
     rows: Mapping[str, RoleRow]
-    asked: _Round
+    superuser: SecretLogin  # as of the round that read them, like the incarnations
+    incarnations: Mapping[str, str]
 
     def hold_for(self, now: _Round) -> bool:
         """A restore restarts every member, and a new Secret may name a role made meanwhile."""
-        same_secret = self.asked.access.logins.superuser == now.access.logins.superuser
-        before = self.asked.incarnations.items()
+        same_secret = self.superuser == now.access.logins.superuser
+        before = self.incarnations.items()
         return same_secret and not before.isdisjoint(now.incarnations.items())
 
 
@@ -238,7 +240,7 @@ class Probes:
 
     def _known(self) -> object:
         logins = {question: answer.login for question, answer in self._answers.items()}
-        rows = self._rows and (self._rows.rows, self._rows.asked.access.logins.superuser)
+        rows = self._rows and (self._rows.rows, self._rows.superuser)
         return logins, self._keyspaces, self._tokens, self._peers, rows, self._roles_error
 
     async def _try_members(self, asked: _Round, only_new: bool = False) -> None:
@@ -312,7 +314,8 @@ class Probes:
             if not asked.record.auth:
                 return
             try:
-                self._rows = _RoleRows(await statements.read_roles(cql), asked)
+                rows = await statements.read_roles(cql)
+                self._rows = _RoleRows(rows, asked.access.logins.superuser, asked.incarnations)
                 self._roles_error = None
             except CqlError as error:
                 self._roles_error, self._roles_due = str(error).rstrip("."), 0.0

@@ -33,6 +33,7 @@ class Issuer:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._quiet: tuple[object, datetime, Certificates] | None = None
+        self._unstored: tuple[object, datetime, Certificates] | None = None
 
     async def review(self, snapshot: Snapshot, record: RingRecord) -> Certificates:
         try:
@@ -64,10 +65,22 @@ class Issuer:
             has_other_sites=bool(record.site and record.foreign_members),
         )
         stored = dict(zip(wanted, read, strict=True))
-        found = await asyncio.to_thread(review, needs, given, stored, snapshot.now)
+        found = await self._review(needs, given, stored, snapshot.now)
         found = replace(found, addresses=_addresses(stored[names.tls_name(cluster)]))
         if found.issue is None and found.problem is None:
             self._quiet = facts, snapshot.now + (_REREAD if given else _REVIEW), found
+        return found
+
+    async def _review(
+        self, needs: Needs, given: str | None, stored: Mapping[str, Obj | None], now: datetime
+    ) -> Certificates:
+        """A new ring's first passes write other things, and its CA's key is slow to make."""
+        facts, kept, self._unstored = (needs, given, stored), self._unstored, None
+        if kept is None or kept[0] != facts or now >= kept[1]:
+            kept = facts, now + _REVIEW, await asyncio.to_thread(review, *facts, now)
+        found = kept[2]
+        if found.issue and found.issue.current is None and not found.issue.revision:
+            self._unstored = kept
         return found
 
 

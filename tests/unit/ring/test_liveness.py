@@ -63,4 +63,4 @@ async def test_only_a_change_wakes_the_ring(monkeypatch):
 
 
 def test_the_waits_add_up_to_less_than_30_seconds():
-    assert liveness.PERIOD_SECONDS + exporter.PING_SECONDS + views.VIEW_SECONDS < 30
+    assert liveness.PERIOD_SECONDS + exporter.PING_SECONDS + 2 * views.VIEW_SECONDS < 30

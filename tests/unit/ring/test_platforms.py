@@ -1,6 +1,7 @@
 """Pods that a user or a platform has a say in, and what status says of a pod in trouble."""
 
 from dataclasses import replace
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -121,11 +122,21 @@ def test_a_long_crash_message_starts_with_a_whole_word():
     assert failure_of(pod).endswith("the cause")
 
 
-async def test_the_certificate_names_the_clusters_own_domain(monkeypatch):
-    class NoSecrets:
-        async def get(self, kind, key):
-            return None
+class NoSecrets:
+    async def get(self, kind, key):
+        return None
 
+
+async def test_a_new_authority_is_made_once_however_many_passes_come_before_its_secret():
+    world, issuer = scenes.ready(), issuing.Issuer(NoSecrets())
+    scenes.edit(world, tls={"enabled": True})
+    snapshot = replace(world.snapshot(), pods={})
+    first, second = [await issuer.review(snapshot, world.record) for _ in range(2)]
+    later = replace(snapshot, now=snapshot.now + timedelta(hours=1))
+    assert first.issue == second.issue != (await issuer.review(later, world.record)).issue
+
+
+async def test_the_certificate_names_the_clusters_own_domain(monkeypatch):
     asked = []
     monkeypatch.setattr(issuing, "review", lambda needs, *_: asked.append(needs) or Certificates())
     world = scenes.ready()
