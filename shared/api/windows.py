@@ -16,6 +16,8 @@ PATIENCE = timedelta(minutes=2)
 # A write is in a complete section of the commit log by then. The sidecar has the same figure.
 LAG = timedelta(seconds=15)
 
+LOADED = "SSTables were loaded"  # the cause that the sidecar gives for an import or a bulk load
+
 _REBUILD = "Rebuild"  # a maintenance job, as the history names it
 # Each of these streams or imports SSTables.
 _BYPASSING: dict[str, str] = {

@@ -38,10 +38,26 @@
       <pattern>%replace(%msg %ex{0}){'\s+', ' '}%nopex%n</pattern>
     </encoder>
   </appender>
+  <!-- Only the lines that tell of loaded SSTables, for sidecar/loads.py. The rest become empty. -->
+  <appender name="LOADS" class="ch.qos.logback.core.rolling.RollingFileAppender">
+    <file>${cassandra.logdir}/loads.log</file>
+    <rollingPolicy class="ch.qos.logback.core.rolling.FixedWindowRollingPolicy">
+      <fileNamePattern>${cassandra.logdir}/loads.log.%i</fileNamePattern>
+      <maxIndex>1</maxIndex>
+    </rollingPolicy>
+    <triggeringPolicy class="ch.qos.logback.core.rolling.SizeBasedTriggeringPolicy">
+      <maxFileSize>4MB</maxFileSize>
+    </triggeringPolicy>
+    <encoder>
+      <charset>UTF-8</charset>
+      <pattern>%replace(%date{ISO8601, UTC} %logger{0} %msg%n){'(?s)^(?:(\S+ \S+ )(?:ColumnFamilyStore (?:\S+ )?(Done loading)|StreamResultFuture .Stream (#[0-9a-f-]+)(?:. (?=Session with)| ID#\d+. Creating new streaming plan for( Bulk Load))).*(\n)|.*)$', '$1$2$3$4$5'}%nopex</pattern>
+    </encoder>
+  </appender>
   <root level="INFO">
     <appender-ref ref="STDOUT"/>
     <appender-ref ref="FILE"/>
     <appender-ref ref="ERRORS"/>
+    <appender-ref ref="LOADS"/>
   </root>
   <!-- start.sh writes this file, from config.logLevels. -->
   <include resource="log-levels.xml"/>

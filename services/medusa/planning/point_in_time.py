@@ -220,7 +220,10 @@ class Recovery:
         made = [e for b, e in snapshot.of_this_ring if e and BASE in labels_of(b)]
         recent = [e.name for e in made if snapshot.view.now - finish_time(e) <= BETWEEN_BASES]
         served = {each.span.backup for each in self._reaches if not each.span.broken}
-        return len(recent) < _MOST_RECENT_BASES and served.issuperset(recent)
+        # Where SSTables are loaded all day, each base would be in vain.
+        loaded = {each.span.backup for each in self._reaches if each.ended_by == windows.LOADED}
+        is_loading = len(loaded.intersection(recent)) > 1
+        return len(recent) < _MOST_RECENT_BASES and served.issuperset(recent) and not is_loading
 
     def _next_base(self) -> Obj:
         """Numbered, so that a pass which cannot see the last one yet makes no second."""

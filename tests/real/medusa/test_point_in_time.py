@@ -4,20 +4,23 @@ RINGKEEPER_TEST_CASSANDRA=4.1.10 runs them on that release.
 """
 
 import base64
+import json
 import os
 import re
 import shlex
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 
 from shared.api import kinds, node
 from shared.api.medusa import STORE_PORT
 from shared.api.merging import overlay
-from shared.api.windows import exactly
-from shared.cql.client import Consistency
+from shared.api.windows import LOADED, exactly
+from shared.cql.client import Consistency, CqlError
 from tests.real.test_volumes import KILL_JAVA
 from tests.support import shop
 from tests.support.cluster import Cluster, datacenter, log_in, quick_start
@@ -87,6 +90,12 @@ def write(cluster, *statements):
 def items(table, first, last):
     insert = "INSERT INTO single.{} (id, note) VALUES ({i}, 'né {i}')"
     return [insert.format(table, i=i) for i in range(first, last)]
+
+
+def id_of(cluster, table):
+    place = f"keyspace_name = 'single' AND table_name = '{table}'"
+    (row,) = cluster.cql(f"SELECT JSON id FROM system_schema.tables WHERE {place}")
+    return UUID(json.loads(row["[json]"])["id"])
 
 
 def contents(cluster, member=0):
@@ -236,3 +245,71 @@ def test_a_second_restore_replays_nothing_that_the_first_abandoned(cluster, lab)
     assert "durable_writes off" in follow_the_recipe(lab, cluster, unlogged, expect=1)
     assert "Repairing" in follow_the_recipe(lab, cluster, moment)
     assert_everywhere(cluster.ready(), rows)
+
+
+def test_what_is_created_again_has_nothing_of_its_namesake(cluster, lab):
+    sai = "USING 'sai'" if VERSION >= "5" else ""
+    view = (
+        "CREATE MATERIALIZED VIEW again.sorted AS SELECT * FROM again.pairs"
+        " WHERE {0} IS NOT NULL AND id IS NOT NULL PRIMARY KEY ({0}, id)"
+    )
+    cluster.keyspace("again", dc1=2)
+    change(
+        cluster,
+        "CREATE TABLE again.pairs (id int PRIMARY KEY, a int, b text, c int, d text)",
+        "CREATE INDEX plain ON again.pairs (a)",
+        f"CREATE INDEX attached ON again.pairs (c) {sai}",
+        view.format("a"),
+    )
+    write(cluster, "INSERT INTO again.pairs (id, a, b, c, d) VALUES (1, 2, 'b', 3, 'd')")
+    back_up(cluster, "tuesday").ends("Succeeded")
+    change(
+        cluster,
+        "DROP TABLE single.kept",
+        f"CREATE TABLE single.kept {ITEMS} WITH ID = {id_of(cluster, 'kept')}",
+        "DROP INDEX again.plain",
+        "DROP INDEX again.attached",
+        "DROP MATERIALIZED VIEW again.sorted",
+        "CREATE INDEX plain ON again.pairs (b)",
+        f"CREATE INDEX attached ON again.pairs (d) {sai}",
+        view.format("b"),
+    )
+    write(cluster, *items("kept", 100, 103))
+    moment, rows = this_moment(cluster)
+    assert len(rows["SELECT JSON * FROM single.kept"]) == 3
+    write(cluster, "TRUNCATE again.pairs")
+
+    follow_the_recipe(lab, cluster, moment)
+    assert_everywhere(cluster.ready(), rows)
+
+    def are_built():
+        with suppress(CqlError):  # an index refuses until then
+            for place in ("pairs WHERE b = 'b'", "pairs WHERE d = 'd'", "sorted WHERE b = 'b'"):
+                assert cluster.cql(f"SELECT JSON id FROM again.{place}") == [
+                    {"[json]": '{"id": 1}'}
+                ]
+            return True
+
+    cluster.until(are_built)
+
+
+def test_an_import_ends_the_window_until_the_next_backup(cluster, lab):
+    cluster.until(lambda: "until" not in windows(cluster)[-1])
+
+    def nodetool(*arguments):
+        ringkeeper("nodetool", "-n", cluster.namespace, "shop", "--all", "--", *arguments, lab=lab)
+
+    nodetool("snapshot", "-t", "mine", "-kt", "single.kept")
+    write(cluster, "TRUNCATE single.kept")
+    folder = f"{node.DATA_DIR}/data/single/kept-{id_of(cluster, 'kept').hex}/snapshots/mine"
+    nodetool("import", "--copy-data", "--no-tokens", "single", "kept", folder)
+    moment, rows = this_moment(cluster)
+    assert len(rows["SELECT JSON * FROM single.kept"]) == 3
+    assert LOADED in follow_the_recipe(lab, cluster, moment, expect=1)
+    back_up(cluster, "wednesday").ends("Succeeded")
+
+    def has_another_window():
+        *_, ended, last = windows(cluster)
+        return ended["endedBy"] == LOADED and "until" not in last
+
+    cluster.until(has_another_window)

@@ -12,16 +12,18 @@ from services.cassandra.node.sidecar.common import Pod
 START = 1_800_000_000 * SECOND
 FIRST = START // 1000
 TABLES = ("shop/items", "shop/carts", "system/local", "system/paxos", "system_auth/roles")
-SCHEMAS = ("system_schema/tables", "system_schema/views")
+BUILT = ("system/IndexInfo", "system/built_views")
+SCHEMAS = ("system_schema/tables", "system_schema/views", "system_schema/indexes")
 BY_TOWN = bytes([0xB0] * 16)
-IDS = {name: bytes([n] * 16) for n, name in enumerate((*TABLES, *SCHEMAS), 0xA0)}
-ITEMS, CARTS, LOCAL, PAXOS, ROLES, SCHEMA, VIEWS = IDS.values()
+IDS = {name: bytes([n] * 16) for n, name in enumerate((*TABLES, *BUILT, *SCHEMAS), 0xA0)}
+ITEMS, CARTS, LOCAL, PAXOS, ROLES, BUILT_INDEXES, BUILT_VIEWS, SCHEMA, VIEWS, INDEXES = IDS.values()
 LATER = bytes.fromhex("c1d2e3f4a5b611f0a1b2c3d4e5f60718")
 
 
 def update(table, timestamp, body, key=b"k"):
     since_2015 = (timestamp - 1_442_880_000_000_000) % 2**64
-    return table + bytes([len(key)]) + key + b"\x10\xff" + since_2015.to_bytes(8) + body + b"\1"
+    header = b"\x10\xff" + since_2015.to_bytes(8) + b"\0\0\1"
+    return table + bytes([len(key)]) + key + header + body + b"\1"
 
 
 def mutation(*updates):
@@ -100,6 +102,13 @@ class Member:
         record = struct.pack(">qiq", self.segment, self.offset, self.now // 1000 + 1)
         body = b"\x0ctruncated_at\x10" + table + b"\x14" + record
         self.append(mutation(update(LOCAL, self.now + 1000, body)))
+
+    def log(self, line, file="loads.log"):
+        self.now += 1000
+        at = spool.to_text(self.now)[:23].replace("T", " ").replace(".", ",")
+        (self.root / "logs").mkdir(exist_ok=True)
+        with (self.root / "logs" / file).open("a") as log:
+            log.write(f"{at} {line}\n")
 
     def turns(self, count=1):
         for _ in range(count):

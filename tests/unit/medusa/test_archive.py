@@ -11,7 +11,7 @@ from services.cassandra.node.sidecar import archive, replay, shipping, spool, vo
 from services.cassandra.node.sidecar.archive import SECOND
 from services.cassandra.node.sidecar.common import Refusal
 from shared.api.sidecar import SNAPSHOT_PREFIX
-from shared.api.windows import LAG
+from shared.api.windows import LAG, LOADED
 from tests.unit.medusa.commit_log import (
     BY_TOWN,
     CARTS,
@@ -35,8 +35,9 @@ def member(tmp_path, monkeypatch):
     return Member(tmp_path, monkeypatch)
 
 
-def test_the_controllers_and_the_sidecar_agree_on_the_lag_and_on_the_names_of_snapshots():
+def test_the_controllers_and_the_sidecar_agree_on_the_lag_and_on_their_words():
     assert LAG.total_seconds() * SECOND == archive.LAG
+    assert LOADED == windows.LOADED
     assert SNAPSHOT_PREFIX == volume.SNAPSHOT_PREFIX
 
 

@@ -6,15 +6,15 @@ from services.medusa.snapshot import Call
 from shared.api import kinds
 from shared.api.record import MaintenanceJob
 from shared.api.report import PastOperation
-from shared.api.sidecar import Action, Archiving, Result, Span
-from shared.api.windows import LAG
+from shared.api.sidecar import Action, Archiving, Break, Result, Span
+from shared.api.windows import LAG, LOADED
 from tests.unit.medusa.scene import NIGHTLY, PODS, Scene
 
 
 class Archives(Scene):
     def __init__(self, **medusa):
         self.timeline, self.stuck, self.spans, self.ends = "first", {}, {}, {}
-        self.broken, self.undurable, self.began = set(), (), None
+        self.broken, self.undurable, self.began, self.loads = set(), (), None, []
         super().__init__(pointInTime={"enabled": True, "keepDays": 2}, **medusa)
         self.run()
 
@@ -47,7 +47,9 @@ class Archives(Scene):
         result = super()._carry_out(call)
         if order.verb is not Action.CATALOG or not order.windows:
             return result
-        return result.copy_with(spans=tuple(map(self._span, self.storage.keys() & self.spans)))
+        spans = tuple(map(self._span, self.storage.keys() & self.spans))
+        loads = tuple(Break(since=each, until=each, cause=LOADED) for each in self.loads)
+        return result.copy_with(spans=spans, breaks=loads)
 
     def _span(self, name):
         span = self.spans[name]
@@ -139,6 +141,15 @@ def test_holes_that_keep_coming_do_not_cause_one_backup_after_another():
     scene.broken = {f"demo-base-{n}" for n in range(9)}
     assert len(scene.run(minutes=3).run(minutes=3).backups) == 1
     assert len(scene.run(minutes=15).backups) == 2
+
+
+def test_a_load_is_followed_by_a_base_but_loads_that_keep_coming_are_not():
+    scene = Archives()
+    for bases in (2, 2, 2):
+        scene.loads.append(scene.run(minutes=1).shelf.now)
+        assert len(scene.run(minutes=3).run().backups) == bases
+    assert [each.ended_by for each in scene.windows] == [LOADED, LOADED]
+    assert scene.run(minutes=5).run().windows[-1].until is None
 
 
 def last_trim(scene):

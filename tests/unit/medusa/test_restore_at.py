@@ -147,6 +147,23 @@ def test_a_commit_log_that_cannot_be_archived_is_refused(setting):
     assert faults(enabled=True, pointInTime={"enabled": True}) == list(setting)
 
 
+@pytest.mark.parametrize(
+    ("levels", "refused"),
+    [
+        ({"ROOT": "WARN"}, {"ROOT"}),
+        ({"ROOT": "DEBUG", "org.apache.cassandra.db": "OFF"}, {"org.apache.cassandra.db"}),
+        ({"ROOT": "ERROR", "org.apache.cassandra": "INFO", "org.apache.cassandra.d": "OFF"}, set()),
+    ],
+)
+def test_log_levels_that_would_hide_a_load_of_sstables_are_refused(levels, refused):
+    medusa = {"enabled": True, "pointInTime": {"enabled": True}}
+    spec = manifest(config={"logLevels": levels}, spec={"medusa": medusa})["spec"]
+    found = cluster_checks.faults(K8ssandraSpec.model_validate(spec), "demo")
+    assert {each.path for each in found} == {
+        ("cassandra", "config", "logLevels", each) for each in refused
+    }
+
+
 def test_a_request_whose_receipt_names_no_entry_fails_and_holds_nothing_up(world):
     ask(world, 3, span(world, "a", 9, 0))
     receipt = {RECEIPT: '{"name": "undo", "id": "from-a-lost-record"}'}

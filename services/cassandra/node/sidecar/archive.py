@@ -3,6 +3,7 @@
     CommitLog-7-1.log                  a closed segment, where Medusa keeps them
     open/CommitLog-7-2.log/FROM-TO     a line of marks, and those bytes of an open segment
     index/TIMELINE/NUMBER_…            the marks of a closed segment; its name has the other facts
+    loads/TIMELINE/FROM-TO             SSTables were loaded at these times, and maybe between
     heads/TIMELINE                     the open segments, and the time up to which all is archived
 
 A mark is an offset and two times: the bytes that end there were complete after the first, and by
@@ -29,6 +30,7 @@ LAG = 15 * SECOND
 _SETTLED = 3600 * SECOND  # nothing newer is erased, since a backup or a listing may be under way
 _HINTS = 600 * SECOND  # after a start, a member may still lack the writes that it missed
 _SAME_RUN = 1000  # a JVM counts its segments from the millisecond of its start
+_ENDS = re.compile(r"(\d+)-(\d+)")
 _KEY = re.compile(rf"\d+_{segments.NAME.pattern}(_\d+){{4}}")
 
 
@@ -108,14 +110,21 @@ class Archive:
         self._closed: defaultdict[str, list[Segment]] = defaultdict(list)
         self._indexes: dict[str, str] = {}
         self._pieces: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
+        self._loads: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
         for path in self._blobs:
             match path.split("/"):
                 case ["index", timeline, key] if _KEY.fullmatch(key):
                     self._closed[timeline].append(Segment.from_key(key))
                     self._indexes[key] = path
-                case ["open", name, ends] if re.fullmatch(r"\d+-\d+", ends):
-                    first, _, last = ends.partition("-")
-                    self._pieces[name].append((int(first), int(last)))
+                case ["open", name, ends] if found := _ENDS.fullmatch(ends):
+                    self._pieces[name].append((int(found[1]), int(found[2])))
+                case ["loads", timeline, ends] if found := _ENDS.fullmatch(ends):
+                    self._loads[timeline].append((int(found[1]), int(found[2])))
+
+    def first_load(self, base: Json) -> tuple[int, int] | None:
+        """The first loads whose rows that backup's part may lack."""
+        later = (each for each in self._loads[base["timeline"]] if each[1] >= base["began"])
+        return min(later, default=None)
 
     def chain(self, base: Json) -> Chain:
         """`base` is what `Spool.end` gave before the backup's flush."""
@@ -156,7 +165,9 @@ class Archive:
     def trim(self, bases: Iterable[Json], now: int) -> None:
         """Erases all but what follows these bases. An index goes last, so a crash leaks nothing."""
         starts: dict[str, int] = {}
+        oldest = now - _SETTLED
         for base in bases:
+            oldest = min(oldest, base["began"])
             starts[base["timeline"]] = min(base["segment"], starts.get(base["timeline"], 2**63))
         for timeline, head in self.heads.items():
             is_over = timeline not in starts and head["through"] < now - _SETTLED
@@ -169,6 +180,8 @@ class Archive:
             self._erase(path for each in still_open for path in self._merged(each.name))
             self._erase(each.name for each in unwanted)
             self._erase(f"index/{timeline}/{each.key}" for each in unwanted)
+            past = (each for each in self._loads[timeline] if is_over or each[1] < oldest)
+            self._erase(f"loads/{timeline}/{first}-{last}" for first, last in past)
             self._erase([f"heads/{timeline}"] if is_over else [])
 
     def _sources(self, segment: Segment, start: segments.Position) -> list[str] | None:

@@ -19,10 +19,12 @@ from typing import BinaryIO, NamedTuple
 from . import segments
 from .archive import LAG, Archive, Chain
 from .common import Json, Refusal
+from .drops import Drops
 from .segments import Position
 
 _STAGES = ("schema", "rows")
 _TRUNCATED = "truncated.json"
+_STALE_INDEXES = "stale-indexes.json"
 _UNFILLED = "unfilled"
 _LARGEST = 256 << 20
 # A restore keeps the ring's logins and this member's identity, and erases Stargate's tokens.
@@ -120,10 +122,12 @@ def prepare(archive: Archive, base: Json, at: int, work: Path, *data: Path) -> N
             ):
                 yield each
 
-    changes = _changes(wanted(), tables, base["began"])
+    drops = Drops(*data)
+    changes = _changes(wanted(), tables, drops, base["began"])
     _write(target / "schema", ((each.version, each.mutation) for each in changes.schema))
     _write(target / "rows", _rows(wanted(), tables, changes))
     (target / _TRUNCATED).write_text(json.dumps([each.hex() for each in changes.truncated]))
+    (target / _STALE_INDEXES).write_text(json.dumps(sorted(drops.stale_indexes)))
     if _replication_changed(changes.schema, base["replication"]):
         (target / _UNFILLED).touch()
     for file in logs.iterdir():
@@ -133,6 +137,11 @@ def prepare(archive: Archive, base: Json, at: int, work: Path, *data: Path) -> N
 def truncated(folder: Path) -> list[str]:
     """The IDs of the tables whose SSTables in the backup no longer count."""
     return list(json.loads((folder / _TRUNCATED).read_bytes()))
+
+
+def stale_indexes(folder: Path) -> list[str]:
+    """The names of the indexes whose files in the backup may be of another column."""
+    return list(json.loads((folder / _STALE_INDEXES).read_bytes()))
 
 
 def needs_repair(folder: Path) -> bool:
@@ -203,7 +212,9 @@ def _end(entries: Iterable[_Entry], at: int, tables: _Tables, views: _Views) -> 
     return end
 
 
-def _changes(entries: Iterable[_Entry], tables: _Tables, backup_began: int) -> _Changes:
+def _changes(
+    entries: Iterable[_Entry], tables: _Tables, drops: Drops, backup_began: int
+) -> _Changes:
     changes = _Changes()
     for each in entries:
         table = segments.table_of(each.mutation)
@@ -211,6 +222,7 @@ def _changes(entries: Iterable[_Entry], tables: _Tables, backup_began: int) -> _
             # Each start writes the schema of these two anew.
             if segments.key_of(each.mutation) not in (b"system", b"system_schema"):
                 changes.schema.append(each)
+                changes.truncated |= dict.fromkeys(drops.emptied_by(each.mutation), each.position)
         elif table in tables.local and (found := _TRUNCATION.search(each.mutation)):
             segment, offset, milliseconds = struct.unpack(">qiq", found[2])
             if found[1] in tables.left_out:

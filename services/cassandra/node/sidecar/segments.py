@@ -22,6 +22,7 @@ _PLAIN = b"{}"  # the header's parameters, without compression or encryption
 _PAIR = struct.Struct(">II")
 _TABLE_ID = 16
 _IS_EMPTY = 0x01
+_DELETES_PARTITION = 0x04
 _EPOCH = 1_442_880_000_000_000  # timestamps are stored as microseconds since then
 _STRATEGY = re.compile(rb"\0\0\0\x05class\0\0\0.org\.apache\.cassandra\.locator\.", re.DOTALL)
 _FALSE = b"\x08\0\x08"  # a cell with its row's timestamp, and the flags of the next such cell
@@ -35,6 +36,11 @@ class Position(NamedTuple):
 class Keyspace(NamedTuple):
     replication: dict[str, str]
     is_durable: bool
+
+
+class Deletion(NamedTuple):
+    whole: bool  # of the partition
+    rows: list[str]  # the last name in the key of each
 
 
 def version_of(name: str) -> int:
@@ -131,6 +137,32 @@ def by_table(mutation: bytes, is_table: Callable[[bytes], bool]) -> list[bytes]:
     return [b"\1" + mutation[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
+def deletion_in(update: bytes, names: int) -> Deletion | None:
+    """What an update of a table of the schema deletes, if it names no column, as that of a DROP.
+
+    A schema that is pulled from a peer has old deletions in it too, but names every column.
+    """
+    length, at = _vint(update, _vint(update, 0)[1] + _TABLE_ID)
+    flags, at = update[at + length], at + length + 1
+    if flags & _IS_EMPTY:
+        return None
+    columns, at = _vint(update, _skip(update, at, 3))  # the least timestamp, deletion time and TTL
+    if columns:
+        return None
+    if flags & _DELETES_PARTITION:
+        return Deletion(True, [])
+    count, at = _vint(update, at)
+    rows = []
+    for _ in range(count):
+        at += 2  # the flags of the row, and of its key
+        for _ in range(names):
+            length, start = _vint(update, at)
+            at = start + length
+        rows.append(update[start:at].decode())
+        at = _skip(update, at, 2)  # the deletion's two times
+    return Deletion(False, rows)
+
+
 def keyspace_in(mutation: bytes) -> Keyspace | None:
     """Every change of a keyspace's schema repeats its row: durable_writes, and then replication.
 
@@ -163,6 +195,12 @@ def _marker_checksum(segment: int, at: int) -> int:
 
 def _halves(segment: int) -> bytes:
     return _PAIR.pack(segment & 0xFFFFFFFF, segment >> 32)
+
+
+def _skip(data: bytes, at: int, numbers: int) -> int:
+    for _ in range(numbers):
+        _, at = _vint(data, at)
+    return at
 
 
 def _vint(data: bytes, at: int) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from . import segments, spool
+from . import loads, segments, spool
 from .archive import FOLDER, Segment, Store
 from .common import Json, Refusal
 from .spool import LOST, Spool
@@ -51,6 +51,9 @@ def ship(local: Spool, store: Store) -> None:
             elif sizes[name] > records.get(name, {}).get("size", 0):
                 record = _grown(progress, name, sizes[name], seen)
                 _put_piece(local, store, record, live[name])
+    if loaded := [each for each in loads.ends(local.pod.data) if each > progress["loaded"]]:
+        name, progress["loaded"] = f"{min(loaded)}-{max(loaded)}", max(loaded)
+        store.put(store.path(local.pod.name, FOLDER, "loads", progress["timeline"], name), b"\n")
     if progress["open"] and progress["open"][-1]["number"] == progress["next"] - 1:
         progress["open"][-1]["reach"] = began
     progress["through"] = began

@@ -61,7 +61,7 @@ class Spool:
             stored: Json = json.loads((self.folder / "progress").read_bytes())
             if stored["timeline"] == fresh["timeline"]:
                 return stored
-        return fresh | {"open": []}
+        return fresh | {"loaded": 0, "open": []}
 
     def write(self, name: str, text: str) -> None:
         draft = self.folder / f"{name}.new"

@@ -220,13 +220,14 @@ def _assemble(places: Places, order: Json) -> None:
     require_member(places)
     target = places.work / "next"
     remove(target)
-    truncated = []
+    truncated, stale_indexes = [], []
     if order.get("at"):
         truncated = replay.truncated(places.replay)
+        stale_indexes = replay.stale_indexes(places.replay)
         drafts = replay.renumber(places.replay, time.time_ns() // 1_000_000)
         for path in (*drafts, *{each.parent for each in drafts}):
             flush(path)
-    assembly.assemble(places.live, places.download, target, order, truncated)
+    assembly.assemble(places.live, places.download, target, order, truncated, stale_indexes)
     for folder, _, _ in os.walk(target):
         flush(Path(folder))
     flush(places.work)

@@ -8,6 +8,7 @@ from . import spool
 from .archive import LAG, Archive, Store
 from .common import Json
 
+LOADED = "SSTables were loaded"
 _BREAKS = "ringkeeper-breaks"  # the ring's history is short, and goes with its record
 
 
@@ -21,9 +22,10 @@ def base_of(store: Store, backup: str, member: str) -> Json | None:
 def survey(store: Store, bases: dict[str, dict[str, Json]], at: str | None) -> Json:
     """`bases` are by whole backup, and then by member."""
     archive_of = cache(partial(Archive, store))
-    spans = []
+    spans, loads = [], set()
     for name, parts in bases.items():
         chains = {member: archive_of(member).chain(base) for member, base in parts.items()}
+        loads |= {archive_of(member).first_load(base) for member, base in parts.items()}
         moment = spool.from_text(at) if at else 0
         spans.append(
             {
@@ -38,6 +40,10 @@ def survey(store: Store, bases: dict[str, dict[str, Json]], at: str | None) -> J
             }
         )
     breaks = [json.loads(store.get(each)) for each in store.under(_BREAKS).values()]
+    breaks += [
+        {"since": spool.to_text(first), "until": spool.to_text(last), "cause": LOADED}
+        for first, last in sorted(filter(None, loads))
+    ]
     return {"spans": spans, "breaks": breaks}
 
 

@@ -1,4 +1,4 @@
-"""The settings of a rack that keep its commit log from being archived. Pure."""
+"""The settings of a rack that point-in-time recovery cannot work with. Pure."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,12 @@ from shared.api.fault import Fault
 from shared.api.medusa import Medusa
 
 _LONGEST_SYNC_MS = 10_000  # Cassandra's default, on which a window's end counts
+# Their lines at INFO are all that tells of loaded SSTables; see node/logback.xml.
+_LOGGERS = (
+    "org.apache.cassandra.db.ColumnFamilyStore",
+    "org.apache.cassandra.streaming.StreamResultFuture",
+)
+_QUIET = ("WARN", "ERROR", "OFF")
 
 
 def faults(medusa: Medusa, chain: levels.Chain, intent: Intent) -> Iterator[Fault]:
@@ -27,3 +33,9 @@ def faults(medusa: Medusa, chain: levels.Chain, intent: Intent) -> Iterator[Faul
         causes["commitlog_sync_period"] = "needs a period of at most 10s"
     for key, cause in causes.items():
         yield levels.located(Fault((*SETTINGS, key), f"medusa.pointInTime {cause}"), chain)
+    for logger in _LOGGERS:
+        parents = (each for each in intent.log_levels if f"{logger}.".startswith(f"{each}."))
+        nearest = max(parents, key=len, default="ROOT")
+        if intent.log_levels.get(nearest) in _QUIET:
+            cause = f"medusa.pointInTime must see loaded SSTables in the log; set {logger}: INFO"
+            yield levels.located(Fault(("config", "logLevels", nearest), cause), chain)

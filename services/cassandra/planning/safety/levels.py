@@ -67,6 +67,7 @@ def _followed(path: Path, level: Inherited) -> Path:
         "resources": level.resources and level.resources.wire(),
         "config": {
             "cassandraYaml": config.cassandra_yaml,
+            "logLevels": config.log_levels,
             "jvmOptions": {"additionalOptions": config.jvm_options.additional_options},
         },
         POD: level.pod_template,
