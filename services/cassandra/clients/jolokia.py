@@ -40,6 +40,10 @@ class ManagementUnreachable(ManagementError):
         self.refused = refused
 
 
+class TlsUnreadable(ManagementUnreachable):
+    """The node was not asked, since the Secret with its certificates cannot be read."""
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int

@@ -6,8 +6,6 @@ from enum import StrEnum
 
 from shared.api.operations import RepairCommand, RepairSegment
 
-TLS_UNREADABLE = "the TLS Secret cannot be read"  # as the error of a NoAnswer
-
 
 @dataclass(frozen=True)
 class NodeView:
@@ -73,6 +71,7 @@ class NoAnswer:
     error: str
     refused: bool = False  # nothing listens, so no JVM runs at that address
     unauthorized: bool = False  # it refuses the management Secret's login
+    lacks_tls: bool = False  # it was not asked, since the TLS Secret cannot be read
 
 
 @dataclass(frozen=True)

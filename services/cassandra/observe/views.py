@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from services.cassandra.clients.access import Access
+from services.cassandra.clients.jolokia import TlsUnreadable
 from services.cassandra.clients.management import ManagementError
 from services.cassandra.clients.views import Detail, Reading
 from services.cassandra.model.ring import GossipDigest, NoAnswer, NodeView
@@ -120,7 +121,7 @@ async def _read(access: Access, pod: Obj, detail: Detail | None) -> Reading:
     try:
         node = await access.management(pod)
     except ManagementError as error:
-        return Reading(NoAnswer(str(error)))
+        return Reading(NoAnswer(str(error), lacks_tls=isinstance(error, TlsUnreadable)))
     if pod_format(pod) == 1:
         return await node.whole(Detail.FORMAT_1)
     brief = None if detail else await node.brief()

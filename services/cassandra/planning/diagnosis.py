@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from services.cassandra.manifests.pod import rendering_of
 from services.cassandra.model import pods
-from services.cassandra.model.ring import TLS_UNREADABLE, NoAnswer, NodeView
+from services.cassandra.model.ring import NoAnswer, NodeView
 from services.cassandra.planning import fences, outside_addresses
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Stall, Wait, most_urgent
@@ -76,7 +76,7 @@ def lockout(state: ClusterState, among: Iterable[str]) -> Wait | None:
                 f"{names.management_name(state.cluster)} has now. Restore it; or, once every other "
                 f"member's pod is ready, run `kubectl delete pod {name}`.",
             )
-        if isinstance(view, NoAnswer) and view.error == TLS_UNREADABLE:
+        if isinstance(view, NoAnswer) and view.lacks_tls:
             return Wait(
                 Stall.CERTIFICATES_UNUSABLE,
                 f"Secret {names.tls_name(state.cluster)} cannot be read, so Cassandra in {name} "

@@ -5,9 +5,8 @@ import ssl
 from dataclasses import dataclass
 from functools import lru_cache
 
-from services.cassandra.clients.jolokia import ManagementUnreachable
+from services.cassandra.clients.jolokia import TlsUnreadable
 from services.cassandra.model.intent import intent_of
-from services.cassandra.model.ring import TLS_UNREADABLE
 from shared.api import node, tls
 from shared.api.objects import Obj
 from shared.api.tls import TlsStage
@@ -42,7 +41,7 @@ class Trust:
         try:
             return _context(self.management)
         except (ssl.SSLError, ValueError):
-            raise ManagementUnreachable(TLS_UNREADABLE) from None
+            raise TlsUnreadable("the TLS Secret cannot be read") from None
 
 
 def _stage(pod: Obj) -> TlsStage:

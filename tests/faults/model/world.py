@@ -7,7 +7,7 @@ from dataclasses import is_dataclass
 
 from pydantic import BaseModel
 
-from services.cassandra.clients.management import ManagementUnreachable
+from services.cassandra.clients.jolokia import TlsUnreadable
 from services.cassandra.execute.jobs import expand_claim
 from services.cassandra.model import commands, pods
 from services.cassandra.model.ring import NoAnswer
@@ -154,8 +154,8 @@ class ModelWorld(World):
             return NoAnswer("the management Secret cannot be read")
         try:
             uses_tls = access.trust.for_management(pod) is not None
-        except ManagementUnreachable as error:
-            return NoAnswer(str(error))
+        except TlsUnreadable as error:
+            return NoAnswer(str(error), lacks_tls=True)
         if pods.host_of(pod) in self.kubelet.lost_hosts:
             return NoAnswer("timed out")
         if (process := self.cassandra.processes.get(name_of(pod))) is None:

@@ -3,6 +3,7 @@
 import contextlib
 import ssl
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
@@ -14,6 +15,7 @@ from services.cassandra.node import init
 from services.cassandra.node.files import Layout
 from services.cassandra.node.sidecar.common import Pod
 from services.cassandra.node.sidecar.tls import management_context
+from services.cassandra.observe.views import read_views
 from services.cassandra.tls import certificates
 from services.cassandra.tls.renewal import SETTLE
 from services.cassandra.tls.trust import Trust
@@ -21,6 +23,7 @@ from services.lab.simulator.tls import server_context
 from shared.api import node, tls
 from shared.cql.credentials import Credentials
 from tests.unit.node.test_init import settings
+from tests.unit.ring.world import scenes
 from tests.unit.tls import test_certificates
 from tests.unit.tls.test_certificates import Secrets, secret_of
 
@@ -88,6 +91,17 @@ def test_each_pod_is_called_as_it_was_rendered(secrets):
     with pytest.raises(ManagementUnreachable) as failure:
         Trust().for_management(pod())
     assert not failure.value.refused
+
+
+async def test_a_secret_that_cannot_be_read_is_named_in_the_status():
+    async def management(each):
+        Trust().for_management(each)
+
+    views = await read_views(SimpleNamespace(management=management), {"any": pod()})
+    world = scenes.ready()
+    world._view = lambda _: views["any"]
+    scenes.until_reason(world, "CertificatesUnusable")
+    assert "Secret shop-tls cannot be read" in world.report.message
 
 
 async def test_the_pod_serves_https_and_its_sidecar_trusts_only_that(secrets, tmp_path):
