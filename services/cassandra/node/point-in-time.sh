@@ -37,6 +37,16 @@ is_pending() {
   return 1
 }
 
+# What the backup has of an index or a view that was created again since. It goes only after the
+# first JVM, which would build the old one, and so does that JVM's note in its log that it is built.
+remove_stale_files() {
+  local pattern segment
+  [[ -s $REPLAY/stale && ! -e $REPLAY/rows.offered ]] || return 0
+  for segment in "$log_folder"/CommitLog-*.log; do [[ -L $segment ]] || rm -f "$segment" || return; done
+  while read -r pattern; do rm -rf "$DATA"/data/$pattern || return; done <"$REPLAY/stale"
+  sync -f "$DATA" "$log_folder"
+}
+
 # Cassandra reads its schema before it replays, and skips the rows of tables that it does not know.
 # So a first JVM, which meets no other member, replays only the schema's changes.
 prepare_replay() {
@@ -55,6 +65,7 @@ prepare_replay() {
       exit 1
     fi
   fi
+  remove_stale_files || fail "cannot write to the data volume, $DATA"
   offer rows || fail "cannot write to $log_folder"
   if is_pending rows; then
     say "replaying the writes since the backup"

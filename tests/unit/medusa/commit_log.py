@@ -12,11 +12,10 @@ from services.cassandra.node.sidecar.common import Pod
 START = 1_800_000_000 * SECOND
 FIRST = START // 1000
 TABLES = ("shop/items", "shop/carts", "system/local", "system/paxos", "system_auth/roles")
-BUILT = ("system/IndexInfo", "system/built_views")
 SCHEMAS = ("system_schema/tables", "system_schema/views", "system_schema/indexes")
 BY_TOWN = bytes([0xB0] * 16)
-IDS = {name: bytes([n] * 16) for n, name in enumerate((*TABLES, *BUILT, *SCHEMAS), 0xA0)}
-ITEMS, CARTS, LOCAL, PAXOS, ROLES, BUILT_INDEXES, BUILT_VIEWS, SCHEMA, VIEWS, INDEXES = IDS.values()
+IDS = {name: bytes([n] * 16) for n, name in enumerate((*TABLES, *SCHEMAS), 0xA0)}
+ITEMS, CARTS, LOCAL, PAXOS, ROLES, SCHEMA, VIEWS, INDEXES = IDS.values()
 LATER = bytes.fromhex("c1d2e3f4a5b611f0a1b2c3d4e5f60718")
 
 

@@ -2,11 +2,9 @@
 
 import pytest
 
-from services.cassandra.node.sidecar import assembly, replay, spool, windows
+from services.cassandra.node.sidecar import replay, spool, windows
 from services.cassandra.node.sidecar.archive import SECOND
 from tests.unit.medusa.commit_log import (
-    BUILT_INDEXES,
-    BUILT_VIEWS,
     CARTS,
     INDEXES,
     ITEMS,
@@ -17,13 +15,19 @@ from tests.unit.medusa.commit_log import (
     update,
 )
 
-# From the commit log of Cassandra 5.0.6. Those of 4.0.17 differ only in their times.
-TIMES = bytes.fromhex("fd43b12fce2c80f01536a72300")
-DROP_TABLE = SCHEMA + b"\4shop\x10" + TIMES + b"\0\1\x30\0\5items\0\0\1"
-DROP_INDEX = INDEXES + b"\4shop\x10" + TIMES + b"\0\1\x30\0\5items\4by_a\0\0\1"
-DROP_VIEW = VIEWS + b"\4shop\x10" + TIMES + b"\0\1\x30\0\4by_b\0\0\1"
-DROP_KEYSPACE = SCHEMA + b"\4shop\x14" + TIMES + b"\0\0\0\0\1"
-PULLED = SCHEMA + b"\4shop\x14" + TIMES + b"\1\2id\0\0\0\1"
+# What follows the header of an update, in the commit logs of Cassandra 4.0.17 and 5.0.6.
+DROP_TABLE = SCHEMA, b"\x10", b"\1\x30\0\5items\0\0\1"
+DROP_INDEX = INDEXES, b"\x10", b"\1\x30\0\5items\4by_a\0\0\1"
+DROP_VIEW = VIEWS, b"\x10", b"\1\x30\0\4by_b\0\0\1"
+DROP_KEYSPACE = SCHEMA, b"\x14", b"\0\0\0\1"
+NO_VIEWS = VIEWS, *DROP_KEYSPACE[1:]
+ALL_ROWS = ["old item", "old cart", "new item"]
+
+
+def deletion(table, flags, rows, made):
+    """It names no column."""
+    header = update(table, made, b"", b"shop").removesuffix(b"\1\1")
+    return header.replace(b"shop\x10", b"shop" + flags) + b"\0" + rows
 
 
 @pytest.fixture
@@ -91,7 +95,7 @@ def test_loads_are_erased_with_the_backups_before_them(member):
     assert loads_after(member, bases[1])
 
 
-def replayed(member, *changes):
+def replayed(member, *changes, later=()):
     """The rows that are left, and the tables that the backup no longer counts for."""
     base = member.back_up()
     member.write(b"old item")
@@ -99,54 +103,68 @@ def replayed(member, *changes):
     for each in changes:
         member.append(mutation(each))
     member.write(b"new item")
+    for each in later:
+        member.append(mutation(each))
     at = member.now
     member.turns(3)
-    member.append(mutation(DROP_KEYSPACE))
+    member.append(mutation(deletion(*DROP_KEYSPACE, member.now)))
     member.turns()
     rows = member.restored(base, at)
     return rows, set(map(bytes.fromhex, replay.truncated(member.root / "work/replay")))
 
 
 @pytest.mark.parametrize(
-    ("change", "rows", "emptied"),
+    ("drop", "rows", "emptied"),
     [
         (DROP_TABLE, ["old cart", "new item"], {ITEMS}),
         (DROP_KEYSPACE, ["new item"], {ITEMS, CARTS}),
-        (PULLED, ["old item", "old cart", "new item"], set()),
+        (NO_VIEWS, ALL_ROWS, set()),
     ],
-    ids=["table", "keyspace", "an old deletion in a peer's schema"],
+    ids=["table", "keyspace", "only its views"],
 )
-def test_a_table_that_is_created_again_with_its_id_has_no_earlier_rows(
-    member, change, rows, emptied
-):
-    assert replayed(member, change) == (rows, emptied)
+def test_a_table_that_is_created_again_with_its_id_has_no_earlier_rows(member, drop, rows, emptied):
+    assert replayed(member, deletion(*drop, member.now)) == (rows, emptied)
+
+
+def test_a_deletion_from_before_the_backup_in_a_pulled_schema_empties_nothing(member):
+    assert replayed(member, deletion(*DROP_KEYSPACE, member.now - 60 * SECOND)) == (ALL_ROWS, set())
+
+
+def test_a_deletion_that_a_peer_repeats_spares_the_rows_since(member):
+    drop = deletion(*DROP_TABLE, member.now)
+    assert replayed(member, drop, later=[drop]) == (["old cart", "new item"], {ITEMS})
+
+
+def test_a_table_that_has_a_dropped_ones_id_under_another_name_is_spared(member):
+    (member.root / f"data/shop/recovered-{ITEMS.hex()}").mkdir()
+    assert replayed(member, deletion(*DROP_TABLE, member.now)) == (ALL_ROWS, set())
 
 
 @pytest.mark.parametrize(
-    ("drop", "table", "name", "emptied", "stale"),
+    ("drop", "name", "stale"),
     [
-        (DROP_INDEX, INDEXES, b"by_a", {BUILT_INDEXES}, ["by_a"]),
-        (DROP_INDEX, INDEXES, b"by_c", set(), []),
-        (DROP_VIEW, VIEWS, b"by_b", {BUILT_VIEWS}, []),
+        (DROP_INDEX, b"by_a", {"index", "sai", "built indexes"}),
+        (DROP_INDEX, b"by_c", set()),
+        (DROP_VIEW, b"by_b", {"built views"}),
     ],
     ids=["index", "another index", "view"],
 )
-def test_what_is_created_under_its_old_name_is_built_again(
-    member, drop, table, name, emptied, stale
-):
-    _, found = replayed(member, drop, update(table, member.now, name, b"shop"))
-    assert (found, replay.stale_indexes(member.root / "work/replay")) == (emptied, stale)
-
-
-def test_the_files_of_a_stale_index_stay_out_of_the_data(tmp_path):
-    table = f"shop/items-{ITEMS.hex()}"
-    kept = {f"{table}/nb-1-big-{each}.db" for each in ("Data", "SAI+aa+by_id+Meta", "SI_by_id")}
-    kept |= {f"{table}/.by_id/nb-1-big-Data.db"}
-    stale = {f"{table}/nb-1-big-{each}.db" for each in ("SAI+aa+db+Meta", "SI_db")}
-    stale |= {f"{table}{each}.db/nb-1-big-Data.db" for each in ("/", "")}
-    for name in kept | stale:
-        (tmp_path / "download" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "download" / name).touch()
-    target = tmp_path / "next"
-    assembly.assemble(tmp_path / "live", tmp_path / "download", target, {}, (), ["db"])
-    assert {str(each.relative_to(target)) for each in target.rglob("nb-*")} == kept
+def test_what_is_created_under_its_old_name_is_built_again(member, drop, name, stale):
+    files = {
+        "shop/items-1/.by_a": "index",
+        "shop/items-1/nb-1-big-SAI+aa+by_a+Meta.db": "sai",
+        "system/IndexInfo-1/nb-1-big-Data.db": "built indexes",
+        "system/built_views-1/nb-1-big-Data.db": "built views",
+        "shop/items-1/nb-1-big-Data.db": "rows",
+        "shop/items-1/nb-1-big-SAI+aa+by_ab+Meta.db": "another index",
+        "mail/items-1/.by_a": "another keyspace's",
+        "system/IndexInfo-1/snapshots": "snapshots",
+    }
+    data = member.root / "data"
+    for each in files:
+        (data / each).parent.mkdir(parents=True, exist_ok=True)
+        (data / each).touch()
+    created = update(drop[0], member.now, name, b"shop")
+    assert replayed(member, deletion(*drop, member.now), created) == (ALL_ROWS, set())
+    patterns = (member.root / "work/replay/stale").read_text().split()
+    assert {files[str(f.relative_to(data))] for each in patterns for f in data.glob(each)} == stale

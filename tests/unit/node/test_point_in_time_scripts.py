@@ -78,6 +78,28 @@ def test_the_schema_is_replayed_first_and_each_segment_once(pod, own_volume):  #
     assert not (pod.root / "data/commitlog/replay").exists()
 
 
+def test_stale_files_go_between_the_two_jvms_and_only_then(pod):  # noqa: F811
+    pod.become_member()
+    building = """[[ $how == alone ]] && touch data/data/shop/items/.by_a
+[[ $how == alone ]] && echo built >data/commitlog/CommitLog-7-9.log
+ls -A data/data/shop/items >>starts
+rm -f"""
+    pod.write("bin/java", REPLAYING.replace("rm -f", building)).chmod(0o755)
+    for folder in ("data/shop/items", "commitlog/replay/schema", "commitlog/replay/rows"):
+        (pod.root / "data" / folder).mkdir(parents=True)
+    pod.write("data/commitlog/replay/schema/CommitLog-7-0.log", "schema\n")
+    pod.write("data/commitlog/replay/rows/CommitLog-7-1.log", "rows\n")
+    pod.write("data/commitlog/replay/stale", "shop/*/.by_a\n")
+    pod.start(ARCHIVING)
+    pod.launched()
+    pod.stop()
+    pod.write("data/data/shop/items/.by_a", "")
+    pod.start(ARCHIVING)
+    pod.launched()
+    starts = (pod.root / "starts").read_text().splitlines()
+    assert starts == ["alone schema", ".by_a", "joined rows", "joined", ".by_a"]
+
+
 def test_a_start_spools_no_segment_that_is_archived_already(pod):  # noqa: F811
     lay_down(ARCHIVING, pod.layout)
     (pod.root / "data/commitlog/spool").mkdir(parents=True)

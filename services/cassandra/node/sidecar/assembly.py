@@ -17,32 +17,22 @@ _AUTH = ("system_auth/*",)
 _TOKENS = ("data_endpoint_auth/*",)
 # The sites' lock would be held for work that is long over, and nobody would give it back.
 _LEFT_OUT = (*_TOKENS, "ringkeeper_sites/*")
-# A secondary index's folder, inside or beside its table's, and the files of SAI and of SASI.
-_INDEX_FILES = (".{}", "*-" + "?" * 32 + ".{}", "*-SAI+*+{}+*", "*-SI_{}.db")
 
 
 def assemble(
-    live: Path,
-    download: Path,
-    target: Path,
-    order: Json,
-    truncated: Collection[str] = (),
-    stale_indexes: Collection[str] = (),
+    live: Path, download: Path, target: Path, order: Json, truncated: Collection[str] = ()
 ) -> None:
     """Builds the next data folder from hard links, which leaves both of its sources whole."""
     staying = (*_OWN, *(_ROLES if order.get("restoreGrants") else _AUTH))
     kept = [table for pattern in staying for table in live.glob(pattern)]
     for table in kept:
         _link(table, target / table.relative_to(live))
-    stale = [each.format(name) for name in stale_indexes for each in _INDEX_FILES]
     for table in download.glob("*/*"):
         place = target / table.relative_to(download)
         if order.get("addRoles") and any(map(table.match, _ROLES)):
             _add_sstables(table, place)  # a new cluster's own rows are the newer, and win
-        elif _id_of(table) in truncated:
-            continue
-        elif not any(map(table.match, (*staying, *_LEFT_OUT, *stale))):
-            _link(table, place, stale)
+        elif not any(map(table.match, (*staying, *_LEFT_OUT))) and _id_of(table) not in truncated:
+            _link(table, place)
     for folder in (*live.glob("*/*/snapshots"), *live.glob("*/*/backups")):
         if folder.parent not in kept:
             _link(folder, target / folder.relative_to(live))
@@ -53,9 +43,8 @@ def _id_of(table: Path) -> str:
     return table.name.partition("-")[2].partition(".")[0]
 
 
-def _link(origin: Path, target: Path, left_out: Collection[str] = ()) -> None:
-    ignore = shutil.ignore_patterns(*left_out)
-    shutil.copytree(origin, target, ignore=ignore, copy_function=os.link, dirs_exist_ok=True)
+def _link(origin: Path, target: Path) -> None:
+    shutil.copytree(origin, target, copy_function=os.link, dirs_exist_ok=True)
 
 
 def _add_sstables(origin: Path, target: Path) -> None:

@@ -13,43 +13,56 @@ from . import segments
 _FOLDER = re.compile(r"(\w+)-([0-9a-f]{32})")
 # The schema's tables, each with the number of names in a row's key.
 _NAMES = {"tables": 1, "views": 1, "indexes": 2}
-# Without these tables of `system`, Cassandra builds every view, or every index, as it starts.
-_BUILT = {"views": ("built_views", "view_builds_in_progress"), "indexes": ("IndexInfo",)}
+# Without those of `system`, Cassandra builds every view, or every index, as it starts.
+_STALE = {
+    "views": ("system/built_views-*/*-*", "system/view_builds_in_progress-*/*-*"),
+    "indexes": ("system/IndexInfo-*/*-*", "{}/*/.{}", "{}/*/*-SAI+*+{}+*", "{}/*/*-SI_{}.db"),
+}
 
 
 class Drops:
     """Follows the schema's changes, in order. The `roots` are folders with this ring's tables."""
 
     def __init__(self, *roots: Path) -> None:
-        self._ids: defaultdict[str, defaultdict[str, set[bytes]]] = defaultdict(
-            lambda: defaultdict(set)
-        )
+        names: defaultdict[bytes, set[tuple[str, str]]] = defaultdict(set)
         for folder in (each for root in roots for each in root.glob("*/*")):
             if found := _FOLDER.fullmatch(folder.name):
-                self._ids[folder.parent.name][found[1]].add(bytes.fromhex(found[2]))
-        self._schema = {e: name for name, ids in self._ids["system_schema"].items() for e in ids}
-        self._dropped: set[tuple[str, str, str]] = set()
-        self.stale_indexes: set[str] = set()
+                names[bytes.fromhex(found[2])].add((folder.parent.name, found[1]))
+        # Of an ID that has had two names, it is not known which a DROP means.
+        self._tables = {table: each.pop() for table, each in names.items() if len(each) == 1}
+        self._schema = {t: name for t, (at, name) in self._tables.items() if at == "system_schema"}
+        self._seen: set[tuple[str, str, int]] = set()
+        self._dropped: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        self.stale_files: set[str] = set()  # as patterns, below the data folder
 
-    def emptied_by(self, mutation: bytes) -> set[bytes]:
-        """The IDs of the tables in which nothing counts that came before this change."""
-        keyspace, emptied = segments.key_of(mutation).decode(), set()
-        tables = self._ids[keyspace]
+    def emptied_by(self, mutation: bytes, earliest: int) -> set[bytes]:
+        """The IDs of the tables in which nothing counts that came before this change.
+
+        A schema that is pulled from a peer repeats old deletions. So one counts only the first
+        time, and only if it was made since `earliest`.
+        """
+        keyspace, emptied = segments.key_of(mutation).decode(), set[bytes]()
         for update in segments.by_table(mutation, self._schema.__contains__):
             if (sort := self._schema[segments.table_of(update)]) not in _NAMES:
                 continue
-            if (deleted := segments.deletion_in(update, _NAMES[sort])) is None:
-                emptied |= self._created_again(sort, keyspace, update)
-                continue
-            self._dropped.update((sort, keyspace, name) for name in deleted.rows)
-            if sort != "indexes":
-                emptied.update(*(tables[e] for e in (tables if deleted.whole else deleted.rows)))
+            deleted, made = (
+                segments.deletion_in(update, _NAMES[sort]),
+                segments.timestamp_of(update),
+            )
+            if deleted is None:
+                self._note_namesakes(sort, keyspace, update)
+            elif made >= earliest and (sort, keyspace, made) not in self._seen:
+                self._seen.add((sort, keyspace, made))
+                self._dropped[sort, keyspace].update(deleted.rows)
+                emptied.update(
+                    table
+                    for table, (at, name) in self._tables.items()
+                    if at == keyspace and sort != "indexes"
+                    if name in deleted.rows or (deleted.whole and sort == "tables")
+                )
         return emptied
 
-    def _created_again(self, sort: str, keyspace: str, update: bytes) -> set[bytes]:
-        dropped = (name for *place, name in self._dropped if place == [sort, keyspace])
-        names = {name for name in dropped if name.encode() in update}
-        if sort == "indexes":
-            self.stale_indexes |= names
-        built = _BUILT.get(sort, ()) if names else ()
-        return {each for table in built for each in self._ids["system"][table]}
+    def _note_namesakes(self, sort: str, keyspace: str, update: bytes) -> None:
+        for name in self._dropped[sort, keyspace]:
+            if name.encode() in update and re.fullmatch(r"\w+", keyspace + name):
+                self.stale_files.update(e.format(keyspace, name) for e in _STALE.get(sort, ()))

@@ -24,7 +24,7 @@ from .segments import Position
 
 _STAGES = ("schema", "rows")
 _TRUNCATED = "truncated.json"
-_STALE_INDEXES = "stale-indexes.json"
+_STALE = "stale"  # point-in-time.sh removes the files that it lists
 _UNFILLED = "unfilled"
 _LARGEST = 256 << 20
 # A restore keeps the ring's logins and this member's identity, and erases Stargate's tokens.
@@ -127,7 +127,7 @@ def prepare(archive: Archive, base: Json, at: int, work: Path, *data: Path) -> N
     _write(target / "schema", ((each.version, each.mutation) for each in changes.schema))
     _write(target / "rows", _rows(wanted(), tables, changes))
     (target / _TRUNCATED).write_text(json.dumps([each.hex() for each in changes.truncated]))
-    (target / _STALE_INDEXES).write_text(json.dumps(sorted(drops.stale_indexes)))
+    (target / _STALE).write_text("".join(f"{each}\n" for each in sorted(drops.stale_files)))
     if _replication_changed(changes.schema, base["replication"]):
         (target / _UNFILLED).touch()
     for file in logs.iterdir():
@@ -137,11 +137,6 @@ def prepare(archive: Archive, base: Json, at: int, work: Path, *data: Path) -> N
 def truncated(folder: Path) -> list[str]:
     """The IDs of the tables whose SSTables in the backup no longer count."""
     return list(json.loads((folder / _TRUNCATED).read_bytes()))
-
-
-def stale_indexes(folder: Path) -> list[str]:
-    """The names of the indexes whose files in the backup may be of another column."""
-    return list(json.loads((folder / _STALE_INDEXES).read_bytes()))
 
 
 def needs_repair(folder: Path) -> bool:
@@ -222,7 +217,8 @@ def _changes(
             # Each start writes the schema of these two anew.
             if segments.key_of(each.mutation) not in (b"system", b"system_schema"):
                 changes.schema.append(each)
-                changes.truncated |= dict.fromkeys(drops.emptied_by(each.mutation), each.position)
+                emptied = drops.emptied_by(each.mutation, max(each.after, backup_began) - LAG)
+                changes.truncated |= dict.fromkeys(emptied, each.position)
         elif table in tables.local and (found := _TRUNCATION.search(each.mutation)):
             segment, offset, milliseconds = struct.unpack(">qiq", found[2])
             if found[1] in tables.left_out:

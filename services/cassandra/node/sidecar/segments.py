@@ -138,10 +138,7 @@ def by_table(mutation: bytes, is_table: Callable[[bytes], bool]) -> list[bytes]:
 
 
 def deletion_in(update: bytes, names: int) -> Deletion | None:
-    """What an update of a table of the schema deletes, if it names no column, as that of a DROP.
-
-    A schema that is pulled from a peer has old deletions in it too, but names every column.
-    """
+    """What an update of a table of the schema deletes, if that is all it does."""
     length, at = _vint(update, _vint(update, 0)[1] + _TABLE_ID)
     flags, at = update[at + length], at + length + 1
     if flags & _IS_EMPTY:

@@ -220,14 +220,13 @@ def _assemble(places: Places, order: Json) -> None:
     require_member(places)
     target = places.work / "next"
     remove(target)
-    truncated, stale_indexes = [], []
+    truncated = []
     if order.get("at"):
         truncated = replay.truncated(places.replay)
-        stale_indexes = replay.stale_indexes(places.replay)
         drafts = replay.renumber(places.replay, time.time_ns() // 1_000_000)
         for path in (*drafts, *{each.parent for each in drafts}):
             flush(path)
-    assembly.assemble(places.live, places.download, target, order, truncated, stale_indexes)
+    assembly.assemble(places.live, places.download, target, order, truncated)
     for folder, _, _ in os.walk(target):
         flush(Path(folder))
     flush(places.work)
