@@ -27,7 +27,15 @@ from shared.kube.client import Kube
 from shared.workloads.pods import is_ready
 
 _LOGIN_FLAGS = ("-u", "--u", "--cr")  # cqlsh takes --username and --credentials abbreviated too
-_START_CQLSH = "import sys; from cqlshlib.__main__ import main; sys.exit(main())"
+# cqlsh warns of any server that is not its own patch release, although it speaks to every release
+# that Ringkeeper runs. The warning goes to standard output, where it spoils `COPY TO STDOUT`.
+_START_CQLSH = """
+import sys
+from cqlshlib.__main__ import main
+from cqlshlib.cqlshmain import Shell
+Shell.check_build_versions = lambda shell: None
+sys.exit(main())
+"""
 
 
 def cqlsh(

@@ -1,17 +1,26 @@
-"""The login that `ringkeeper cqlsh` takes from the superuser's Secret."""
+"""How `ringkeeper cqlsh` starts, and the login that it takes from the superuser's Secret."""
 
 import base64
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 
-from services.cli.cqlsh import _superuser
+from services.cli.cqlsh import _START_CQLSH, _superuser
 from services.cli.errors import CommandError
 from shared.api import kinds
 from shared.api.record import DATA_KEY, SuperuserRecord
 from tests.unit.ring.world import scenes
 
 CLUSTER = {"metadata": {"namespace": "ns", "name": "shop"}, "spec": {"cassandra": {}}}
+# In place of a session, the one thing that cqlsh does with the server's release.
+MEET_A_SERVER = """
+import types, cqlshlib.__main__, cqlshlib.cqlshmain as cqlsh
+assert cqlsh.Shell.check_build_versions
+shell = types.SimpleNamespace(connection_versions={"build": "5.0.6"})
+cqlshlib.__main__.main = lambda: cqlsh.Shell.check_build_versions(shell)
+"""
 
 
 def kube_with(record=None, **values):
@@ -39,3 +48,8 @@ async def test_no_login_is_tried_that_is_known_to_fail():
     record = scenes.ready().record.copy_with(superuser=superuser)
     with pytest.raises(CommandError, match="includes the line break"):
         await _superuser(kube_with(record, username=b"boss", password=b"pw\n"), CLUSTER)
+
+
+def test_another_patch_release_adds_nothing_to_the_output(tmp_path):
+    command = [sys.executable, "-c", MEET_A_SERVER + _START_CQLSH]
+    assert subprocess.check_output(command, env={"HOME": str(tmp_path)}, text=True) == ""
