@@ -18,6 +18,7 @@ from medusa.network.hostname_resolver import HostnameResolver
 from . import archive, management, spool, volume, windows
 from .common import Json, Pod, Refusal
 from .inventory import MUTABLE
+from .local_cql import local_queries
 from .storage import DESCRIBED, Bucket, opened, scratch_file
 from .tls import client_certificate
 
@@ -66,11 +67,7 @@ def topology(pod: Pod, order: Json) -> Json:
     node = "SELECT host_id, data_center, rack, tokens, release_version FROM system."
     with opened(pod, order) as bucket:
         config = _with_cassandra(pod, order, bucket.config)
-    with Cassandra(config).new_session() as cql:
-
-        def rows(query: str) -> list[Any]:
-            return list(cql.session.execute(query, execution_profile="local"))
-
+    with local_queries(Cassandra(config), pod.address) as rows:
         nodes = [*rows(f"{node}local"), *rows(f"{node}peers_v2")]
         keyspaces = rows("SELECT keyspace_name, replication FROM system_schema.keyspaces")
     parts = [
@@ -91,12 +88,13 @@ def topology(pod: Pod, order: Json) -> Json:
 
 def _upload(pod: Pod, order: Json, bucket: Bucket) -> None:
     name, config = order["backup"], _with_cassandra(pod, order, bucket.config)
-    with Cassandra(config).new_session() as cql:  # Medusa would retry a refused login for minutes
+    # This comes first, since Medusa would retry a refused login for minutes.
+    with local_queries(Cassandra(config), pod.address) as rows:
         base = spool.Spool(pod).end()
         query = "SELECT keyspace_name, durable_writes, replication FROM system_schema.keyspaces"
-        keyspaces = {row[0]: row for row in cql.session.execute(query, execution_profile="local")}
+        keyspaces = {row[0]: row for row in rows(query)}
         query = "SELECT id FROM system_schema.views"
-        views = [row[0].hex for row in cql.session.execute(query, execution_profile="local")]
+        views = [row[0].hex for row in rows(query)]
     note = {"id": order["id"], "hostId": order["hostId"], "members": sorted(order["members"])}
     note |= {"log": base} if base else {}
     place = bucket.path("ringkeeper", name, f"{pod.name}.json")
@@ -132,9 +130,8 @@ def _upload(pod: Pod, order: Json, bucket: Bucket) -> None:
 
 def _upload_schema(pod: Pod, name: str, config: Any, bucket: Bucket) -> None:
     """Medusa's own schema.cql lacks dropped columns, without which SSTables cannot be read."""
-    with Cassandra(config).new_session() as cql:
-        rows = cql.session.execute("DESCRIBE SCHEMA WITH INTERNALS", execution_profile="local")
-        text = "\n\n".join(row.create_statement for row in rows)
+    with local_queries(Cassandra(config), pod.address) as rows:
+        text = "\n\n".join(row.create_statement for row in rows("DESCRIBE SCHEMA WITH INTERNALS"))
     place = bucket.path(pod.name, name, "meta", DESCRIBED)
     bucket.driver.upload_blob_from_string(place, f"-- DESCRIBE SCHEMA WITH INTERNALS\n{text}\n")
 
