@@ -59,7 +59,8 @@ def has_passed(snapshot: Snapshot) -> bool:
 
 def _awaiting(snapshot: Snapshot, lacking: list[str]) -> Report | None:
     if lacking:
-        message = f"{len(lacking)} members are yet to be restarted with the sidecar."
+        members = "1 member is" if len(lacking) == 1 else f"{len(lacking)} members are"
+        message = f"{members} yet to be restarted with the sidecar."
         return reports.waiting("WaitingForSidecars", message)
     if not snapshot.able:
         return reports.waiting("WaitingForCassandra", "Waiting for a member to be up.")

@@ -102,6 +102,24 @@ def test_no_secret_of_an_order_reaches_a_log_or_an_answer():
     assert worker.censored(text, order) == "medusa: [hidden], [hidden], [hidden]"
 
 
+@pytest.mark.parametrize(
+    ("cause", "lacks_ca"),
+    [
+        ("unable to get local issuer certificate", True),
+        ("self-signed certificate in certificate chain", True),
+        ("certificate has expired", False),
+    ],
+)
+def test_a_store_with_a_private_ca_names_the_field_to_set(cause, lacks_ca):
+    failure = OSError(
+        "SSL validation failed for https://s3.example:8333/backups?list-type=2 "
+        f"[SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed: {cause} (_ssl.c:1016)"
+    )
+    explained = worker._explained(failure)
+    assert cause in explained
+    assert ("caSecretRef" in explained) == lacks_ca
+
+
 def test_the_archiver_lasts_and_starts_again_after_a_failure_or_for_other_keys(pod, monkeypatch):
     jobs = []
 

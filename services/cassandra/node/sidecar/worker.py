@@ -40,6 +40,8 @@ MODULES = {
     "prune": "volume",
 }
 LONGEST_ERROR = 500
+# As the S3 driver words it. An expired certificate or a wrong name needs another cure.
+_UNTRUSTED = re.compile(r"SSL validation failed .* verify failed: ((?:unable to get|self.s)[^(]*) ")
 
 
 def answer_to(order: Json) -> Json:
@@ -79,6 +81,8 @@ def _explained(failure: BaseException) -> str:
         failure = failure.__context__ or failure
     if isinstance(failure, TimeoutError) and not str(failure):
         return "TimeoutError: a transfer stood still for too long"
+    if untrusted := _UNTRUSTED.search(str(failure)):
+        return f"CERTIFICATE_VERIFY_FAILED: {untrusted[1]}. Name the store's CA in caSecretRef"
     return re.sub(r" at 0x[0-9a-f]+", "", f"{type(failure).__name__}: {failure}")
 
 
