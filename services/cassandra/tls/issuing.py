@@ -98,7 +98,8 @@ def review(
         if needs.in_use:
             return Certificates(
                 problem=f"Secret {members} cannot be used ({error}), and running members could "
-                "not open a new one. Restore it."
+                "not open a new one. Restore it. If you have no copy, set stopped: true on every "
+                "datacenter, and start them again once a new one is issued."
             )
         bundle = None
     try:

@@ -225,6 +225,7 @@ def test_a_lost_secret_is_not_made_anew_under_running_members():
     found = secrets.review()
     assert found.issue is None
     assert "Secret shop-tls" in found.problem
+    assert "no copy, set stopped: true" in found.problem
 
 
 def test_an_authority_saved_by_a_windows_editor_is_read():
