@@ -16,7 +16,7 @@ from services.medusa.snapshot import Call, Snapshot, Subject
 from shared.api import kinds, labels, names, windows
 from shared.api.backups import BASE, LONGEST_NAME
 from shared.api.node import pod_format
-from shared.api.objects import Obj, labels_of, name_of, uid_of
+from shared.api.objects import Obj, condition_of, labels_of, name_of, uid_of
 from shared.api.phrases import clock, listed
 from shared.api.report import Concern, RecoveryWindow
 from shared.api.sidecar import Action, Archiving, Result, SidecarRequest
@@ -28,6 +28,7 @@ RETRY = timedelta(seconds=2)
 RETRIM = timedelta(minutes=30)
 BETWEEN_BASES = timedelta(minutes=15)  # unless the last ones served their purpose
 _MOST_RECENT_BASES = 4
+_STEADY = timedelta(minutes=1)  # longer than a roll leaves every member ready
 TRIM = Subject(Action.TRIM)
 _MOST_WINDOWS = 20
 
@@ -220,7 +221,16 @@ class Recovery:
         made = [e for b, e in snapshot.of_this_ring if e and BASE in labels_of(b)]
         recent = [e.name for e in made if snapshot.view.now - finish_time(e) <= BETWEEN_BASES]
         served = {each.span.backup for each in self._reaches if not each.span.broken}
+        # A base that began between two restarts of a roll lacks a member, and so opens no window.
+        # That says nothing against the next one, once the roll is over.
+        if self._is_steady():
+            served |= {each.name for each in made if each.status.absent}
         return len(recent) < _MOST_RECENT_BASES and served.issuperset(recent)
+
+    def _is_steady(self) -> bool:
+        now, members = self._snapshot.view.now, self._snapshot.members.values()
+        changes = ((condition_of(p, "Ready") or {}).get("lastTransitionTime") for p in members if p)
+        return all(now - datetime.fromisoformat(each) >= _STEADY for each in changes if each)
 
     def _next_base(self) -> Obj:
         """Numbered, so that a pass which cannot see the last one yet makes no second."""

@@ -47,7 +47,8 @@ class Archives(Scene):
         result = super()._carry_out(call)
         if order.verb is not Action.CATALOG or not order.windows:
             return result
-        return result.copy_with(spans=tuple(map(self._span, self.storage.keys() & self.spans)))
+        whole = {name for name, each in self.storage.items() if not each.absent}
+        return result.copy_with(spans=tuple(map(self._span, whole & self.spans.keys())))
 
     def _span(self, name):
         span = self.spans[name]
@@ -191,3 +192,18 @@ def test_a_rebuild_ends_the_window_and_the_next_base_waits_for_it():
     scene.set_record(maintenance=(job,))
     (window,) = scene.run(minutes=3).windows
     assert window.ended_by == "a datacenter was rebuilt" and len(scene.backups) == 1
+
+
+def test_a_base_that_a_roll_spoils_is_made_again_once_the_roll_is_over():
+    scene = Archives().run(minutes=1)
+    scene.slow = {PODS[1]}
+    scene.restore()
+    scene.run(minutes=1).run().set_ready(PODS[1], ready=False).run(60)
+    assert scene.backups["demo-base-2"]["status"]["absent"] == [PODS[1]]
+    scene.slow = set()
+    scene.set_ready(PODS[1])
+    ready = scene.shelf.objects[kinds.POD][PODS[1]]["status"]["conditions"][0]
+    ready["lastTransitionTime"] = scene.shelf.now.isoformat()
+    assert len(scene.run(20).backups) == 2  # the next member's turn may be about to come
+    scene.run(minutes=2).run()
+    assert len(scene.backups) == 3 and scene.windows[-1].until is None
