@@ -1,5 +1,6 @@
 """Gathering one cluster's snapshot. It reads and never writes."""
 
+import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
@@ -28,7 +29,7 @@ from services.cassandra.observe.seeds import SeedSurveyor
 from services.cassandra.observe.unannotated import find_lost_annotations
 from services.cassandra.observe.unlabelled import Unlabelled
 from services.cassandra.observe.unmatched_pods import find_unmatched
-from services.cassandra.observe.views import confirm_views, read_views
+from services.cassandra.observe.views import Views, agree_on_schema, confirm_views, read_views
 from services.cassandra.observe.write_outcomes import WriteOutcomes
 from services.cassandra.planning import accepted_spec
 from services.cassandra.planning.layout import stateful_set_of
@@ -60,6 +61,8 @@ OBSERVED_KINDS = (
     kinds.RING_RESTORE,
     kinds.NODE,
 )
+# Seconds. Each CREATE TABLE makes the members differ for a moment, which leaves the ring ready.
+SCHEMA_PAUSES = (0.25, 0.5, 1.0, 1.5)
 _FROM_RING = (
     "views",
     "disks",
@@ -113,6 +116,7 @@ class Observer:
         self.asked_all = True  # false if the last snapshot holds views from earlier ones
         self._heard: tuple[object, dict[str, Any]] | None = None
         self._turn = 0
+        self._schemas_agreed = True
 
     async def observe(
         self,
@@ -214,7 +218,7 @@ class Observer:
         self._turn += 1
         views = await confirm_views(access, running, snapshot.views, self._turn)
         self.asked_all = views is None
-        views = views or await read_views(access, running)
+        views = views or await self._read_views(access, running, record)
         snapshot = replace(snapshot, balancer_names=await self._balancer_names.resolve(snapshot))
         certificates = await self._issuer.review(snapshot, record)
         snapshot = replace(
@@ -258,6 +262,20 @@ class Observer:
         refused = await self._refused_pods.find(snapshot)
         snapshot = replace(snapshot, login_secrets=access.logins.facts, refused_pods=refused)
         return replace(snapshot, now=datetime.now(UTC), lost_hosts=hosts, lost_disks=disks)
+
+    async def _read_views(
+        self, access: Access, running: Mapping[str, Obj], record: RingRecord
+    ) -> Views:
+        """Members of an idle ring that have just begun to differ on the schema are asked again."""
+        views = await read_views(access, running)
+        is_idle = record.phase is Phase.RUNNING and not record.operations
+        for pause in SCHEMA_PAUSES if is_idle and self._schemas_agreed else ():
+            if agree_on_schema(views):
+                break
+            await asyncio.sleep(pause)
+            views = await read_views(access, running)
+        self._schemas_agreed = agree_on_schema(views)
+        return views
 
     def _with_seeds(
         self,

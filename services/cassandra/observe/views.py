@@ -82,6 +82,11 @@ async def read_views(access: Access, running: Mapping[str, Obj]) -> dict[str, No
     return views
 
 
+def agree_on_schema(views: Views) -> bool:
+    serving = (each for each in views.values() if isinstance(each, NodeView) and each.serving_cql)
+    return len({each.schema for each in serving}) <= 1
+
+
 def _shared(reading: Reading, rings: dict[GossipDigest, NodeView | None]) -> NodeView | NoAnswer:
     """Notes a whole view under its digest. Equal rings become one object."""
     view, digest = reading.view, reading.digest

@@ -17,7 +17,7 @@ from services.cassandra.clients.jolokia import Jolokia
 from services.cassandra.clients.views import Detail
 from services.cassandra.controller import RingController
 from services.cassandra.model.ring import NoAnswer
-from services.cassandra.observe import liveness, probes
+from services.cassandra.observe import liveness, observer, probes
 from services.cassandra.observe.views import LARGE_RING, PART, SAMPLE, SMALL_RING, read_views
 from services.cassandra.planning.planner import IDLE_POLL
 from services.lab.simulator.jolokia import MANAGEMENT
@@ -197,6 +197,27 @@ async def test_a_ring_with_deadlines_keeps_its_pace_in_a_large_fleet(at_rest, mo
         deliver(scene.cache, kinds.K8SSANDRA, edited)
         await scene.run_pass()
         assert scene.ring.controller._memories[key_of(edited)].least_pause == 0
+
+
+@pytest.mark.parametrize(("looks", "is_ready"), [(2, True), (99, False)])
+async def test_only_a_lasting_difference_in_the_schema_makes_the_ring_unready(
+    at_rest, monkeypatch, looks, is_ready
+):
+    async def differing(access, running):
+        views = await read_views(access, running)
+        made.append(views)
+        ahead = {scenes.A: replace(views[scenes.A], schema="with a new table")}
+        return views | ahead if len(made) <= looks else views
+
+    async with at_rest(3) as scene:
+        made = []
+        monkeypatch.setattr(observer, "SCHEMA_PAUSES", (0, 0, 0))
+        monkeypatch.setattr(observer, "read_views", differing)
+        plan, _ = await scene.run_pass()
+        assert (plan.report.state is State.READY) is is_ready
+        made.clear()
+        await scene.run_pass()
+        assert is_ready or len(made) == 1
 
 
 def change_a_pod(scene):
