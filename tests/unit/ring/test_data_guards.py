@@ -12,7 +12,8 @@ from shared.api import kinds, labels
 from shared.api.node import PERMIT, Permit
 from shared.api.objects import annotations_of, name_of
 from shared.api.operations import OperationType
-from shared.api.steps import Confirm, PatchOwner
+from shared.api.steps import Confirm, Delete, PatchOwner
+from shared.workloads.build import RETAINED
 from tests.unit.ring.world import scenes, specs
 from tests.unit.ring.world.scenes import FOURTH, A, B, C
 
@@ -297,6 +298,28 @@ def test_a_deleted_resource_takes_only_its_own_data_and_only_if_asked(policy, st
         assert len(scenes.deleted(steps, kinds.CLAIM)) == 3
     else:
         assert [type(step) for step in steps] == [PatchOwner]
+
+
+def test_a_components_data_goes_even_if_it_never_saw_the_policy():
+    world = scenes.ready()
+    scenes.edit_top(world, deletionPolicy="Delete")
+    world.store.patch(kinds.K8SSANDRA, "shop", {"metadata": {"deletionTimestamp": "now"}})
+
+    def child(name, owner=world.owner["metadata"]["uid"], **marks):
+        return {"metadata": {"name": name, "annotations": {labels.OWNER_UID: owner, **marks}}}
+
+    found = world.snapshot()
+    maps = {"pins": child("pins", **{RETAINED: "true"}), "backups": child("backups")}
+    found = replace(
+        found,
+        stateful_sets={},
+        claims={},
+        component_claims={"store": child("store"), "theirs": child("theirs", "a namesake")},
+        config_maps={**found.config_maps, **maps},
+    )
+    steps = [each for each in planner.plan(found).steps if isinstance(each, Delete)]
+    gone = {name_of(each.current) for each in steps if each.kind != kinds.SECRET}
+    assert gone == {"store", "pins", "shop-ring"}
 
 
 @pytest.mark.parametrize("pod", [B, FOURTH])

@@ -6,9 +6,10 @@ from services.cassandra.planning.initialize import FINALIZER
 from services.cassandra.planning.resources import claim_safety
 from shared.api import claims, destruction, kinds, names
 from shared.api.merging import is_ours
-from shared.api.objects import Obj, is_deleting, name_of
+from shared.api.objects import Obj, annotations_of, is_deleting, name_of
 from shared.api.phrases import listed
 from shared.api.steps import Confirm, Delete, Ownership, PatchOwner
+from shared.workloads.build import RETAINED
 
 
 def tear_down(snapshot: Snapshot) -> tuple[tuple[Step, ...], Wait]:
@@ -45,14 +46,21 @@ def tear_down(snapshot: Snapshot) -> tuple[tuple[Step, ...], Wait]:
     if snapshot.claims:
         message = f"Waiting for {listed(snapshot.claims)} to go, which takes their pods to stop."
         return (), Wait(Progress.DELETING, message)
-    secrets = [
-        Delete(kinds.SECRET, each, Ownership.RETAINED)
-        for each in snapshot.secrets.values()
-        if is_ours(each, owner)
+    # A component erases its own too, but only if it saw the policy before the deletion.
+    pins = (each for each in snapshot.config_maps.values() if RETAINED in annotations_of(each))
+    retained = [
+        Delete(kind, each, Ownership.RETAINED)
+        for kind, found in (
+            (kinds.CLAIM, snapshot.component_claims.values()),
+            (kinds.CONFIG_MAP, pins),
+            (kinds.SECRET, snapshot.secrets.values()),
+        )
+        for each in found
+        if is_ours(each, owner) and not is_deleting(each)
     ]
     return (
         confirm,
-        *secrets,
+        *retained,
         Delete(kinds.CONFIG_MAP, record, Ownership.RETAINED),
         release,
     ), leaving
