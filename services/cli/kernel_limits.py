@@ -96,7 +96,7 @@ def _findings(hosts: Mapping[str, Limits]) -> Iterator[Finding]:
             reason="OpenFilesLow",
             message=f"The limit on open files is {_each(low)}. Each SSTable and connection counts.",
             cure=f"Raise the container runtime's LimitNOFILE to {OPEN_FILES} or more on each host, "
-            "and then run `ringkeeper task restart`.",
+            "and then run `ringkeeper task restart NAME`.",
         )
 
 

@@ -6,7 +6,7 @@ from shared.api.objects import Obj, labels_of, name_of
 from shared.api.sidecar import Action, SidecarRequest
 
 _FILES_AT_ONCE = 4  # in a sidecar of format 1, which gives each of them the whole bandwidth
-_RESTART = "Restart the members with `ringkeeper task restart`"
+_RESTART = "Restart the members with `ringkeeper task restart NAME`"
 
 
 def refusal(pod: Obj, order: SidecarRequest) -> str | None:

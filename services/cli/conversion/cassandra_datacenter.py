@@ -27,7 +27,7 @@ _NOT_CARRIED = {
     ),
     "dockerImageRunsAsCassandra": "Cassandra runs as user 999; see platformAssignsUser",
     "replaceNodes": "run ringkeeper task replace",
-    "rollingRestartRequested": "run ringkeeper task restart",
+    "rollingRestartRequested": "run ringkeeper task restart NAME",
     "forceUpgradeRacks": "a member that is down takes a change at once",
     "minReadySeconds": "Ringkeeper waits until the ring sees a member up",
 }

@@ -159,7 +159,7 @@ def _verdict(snapshot: Snapshot, inventory: Inventory, calls: list[Call], cluste
             "JmxFailing",
             f"Reaper reaches no member on port {node.JMX_PORT}: {snapshot.jmx_problem}. If Secret "
             f"{names.jmx_name(snapshot.view.cluster)} has changed, restart the members with "
-            "`ringkeeper task restart`; otherwise check network policies.",
+            "`ringkeeper task restart NAME`; otherwise check network policies.",
         )
     if snapshot.keyspaces is None:
         message = f"Cannot read the ring's keyspaces: {snapshot.schema_problem}."

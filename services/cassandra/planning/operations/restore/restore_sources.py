@@ -19,7 +19,7 @@ UNANSWERED_PAUSE = timedelta(seconds=1)
 REFUSED_PAUSE = timedelta(seconds=10)
 _TOO_OLD = (
     "If it was made with members down, this ring's sidecars are too old to read it; "
-    "run `ringkeeper task restart` first"
+    "run `ringkeeper task restart NAME` first"
 )
 
 

@@ -97,7 +97,7 @@ def _refusal(state: ClusterState, asked: Asked) -> str | None:
     if old := [name for name, pod in pods.items() if pod and pod_format(pod) == 1]:
         return (
             f"the sidecar of {listed(old)} is too old to restore tables or another shape; run "
-            "`ringkeeper task restart` first"
+            f"`ringkeeper task restart {state.cluster}` first"
         )
     return None
 
