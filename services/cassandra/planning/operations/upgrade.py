@@ -33,6 +33,9 @@ def manage_upgrade(state: ClusterState) -> Offer:
         return None
     if state.stopped_datacenter:
         return Decision(wait=gates.settled_ring(state))
+    # A release that no member has run, say for want of its image, can still be taken back.
+    if state.active_members and not any(map(state.ran_with.get, state.active_members)):
+        return None
     return _finish(state, record.upgrade)
 
 
