@@ -73,6 +73,8 @@ def _malformed(option: str, earlier: Sequence[str], java: int, *, is_known: bool
     if flag is None:
         if _OTHER_OPTION.fullmatch(option) or not is_known:
             return None
+        if _OTHER_OPTION.fullmatch("=".join(option.split(maxsplit=1))):
+            return "is two arguments; join them with = in place of the space"
         return "is not an option that Java would run Cassandra with; remove it"
     sign, name, value = flag.groups()
     known = schemas.java_flags(java)

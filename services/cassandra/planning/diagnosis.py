@@ -247,7 +247,9 @@ def _quiet_trouble(state: ClusterState, name: str, pod: Obj, otherwise: Progress
     if not view.refused:
         return Wait(otherwise, f"Cassandra in {name} does not answer: {view.error}.")
     message = f"Waiting since {clock(since)} for Cassandra to start in {name}."
-    if name not in state.record.local_members or (state.operation_on(name) and not overdue):
+    # Between two crashes on a bad setting, the cure is to correct it and not to give up the volume.
+    is_restarting = state.operation_on(name) or name == state.record.failed_restart
+    if name not in state.record.local_members or (is_restarting and not overdue):
         return Wait(otherwise, message)
     message += f" If its log says that the volume is empty: {_replace_hint(state, name)}"
     return Wait(Stall.MEMBER_LOST if overdue else otherwise, message)

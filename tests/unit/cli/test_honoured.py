@@ -134,6 +134,7 @@ def test_a_null_that_kubectl_would_drop_says_what_to_write(check):
         ("5.0.6", ["-Xmx1Gi"], "such as 512m"),
         ("5.0.6", ["-Da=1 -Db=2"], "an item of its own"),
         ("5.0.6", ["-jar"], "remove it"),
+        ("5.0.6", ["--add-opens java.base/java.io=ALL-UNNAMED"], "join them with ="),
     ],
 )
 def test_a_jvm_option_that_java_would_refuse_or_ignore(check, version, given, words):

@@ -1,5 +1,6 @@
 """Two things at once: a fault during an operation, or an edit during a fault."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -9,7 +10,7 @@ from shared.api import kinds
 from shared.api.objects import uid_of
 from tests.unit.ring.world import scenes, specs
 from tests.unit.ring.world.cassandra import BAD_OPTION
-from tests.unit.ring.world.kubelet import settings_of
+from tests.unit.ring.world.kubelet import MISSING_PATCH, settings_of
 from tests.unit.ring.world.scenes import FOURTH, A, B, C
 
 
@@ -232,3 +233,35 @@ def test_the_order_of_a_list_does_not_choose_who_leaves():
     left = [each.node for each in world.settle().record.history if each.type == "Decommission"]
     assert left == ["shop-dc1-a-11"]
     assert "data-shop-dc1-a-11" not in world.store.all(kinds.CLAIM)
+
+
+def test_a_ring_of_one_can_take_back_a_release_whose_image_is_missing():
+    world = scenes.ready(specs.datacenter(size=1))
+    scenes.edit(world, version=f"5.0{MISSING_PATCH}")
+    scenes.until_reason(world, "PodFailing")
+    scenes.run(world)
+    assert world.record.version == "4.1.9"
+    scenes.edit(world, version="4.1.9")
+    record = world.settle().record
+    assert (record.version, record.upgrade) == ("4.1.9", None)
+
+
+def test_a_member_that_crashes_on_a_bad_setting_is_not_sent_to_be_replaced():
+    world = scenes.ready()
+    scenes.edit(world, config=specs.jvm_options(BAD_OPTION))
+    scenes.until_reason(world, "PodFailing")
+    scenes.run(world, 3)
+    snapshot = world.snapshot
+
+    def between_two_crashes():
+        found = snapshot()
+        pod = deepcopy(found.pods[A])
+        for status in pod["status"]["containerStatuses"]:
+            status |= {"state": {"running": {}}, "lastState": {}, "restartCount": 1}
+        silence = NoAnswer("connection refused", refused=True)
+        return replace(found, pods={**found.pods, A: pod}, views={**found.views, A: silence})
+
+    world.snapshot = between_two_crashes
+    scenes.run(world, 1)
+    assert "for Cassandra to start" in world.report.message
+    assert "task replace" not in world.report.message
