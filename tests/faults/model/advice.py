@@ -186,7 +186,7 @@ def save_the_volume(world, message):
 
 
 def restart_its_pod(world, message):
-    asked = re.search(r"Claim data-([\w-]+) .*Restart its pod, a member with a RingTask", message)
+    asked = re.search(r"Claim data-([\w-]+) .*Restart its pod, with `ringkeeper task", message)
     if asked and not world.cassandra.member_in(asked[1]):
         return delete_the_pod(world, f"`kubectl delete pod {asked[1]}`")
     return bool(asked) and run_the_task(world, f"task restart {CLUSTER} --pod {asked[1]}")

@@ -135,3 +135,10 @@ def test_a_rack_keeps_its_size_when_the_spec_goes_below_it():
     edit(world.settle(), storage={"size": "10Gi"})
     resize(world, 4)
     assert world.settle().size_of(FOURTH) == "50Gi"
+
+
+def test_a_rack_does_not_outgrow_a_volume_that_is_being_saved():
+    world = Measured()
+    world.store.delete(kinds.CLAIM, f"data-{A}")
+    world.measure(A, "10Gi", 0.85)
+    assert world.record.grown_volumes == {}

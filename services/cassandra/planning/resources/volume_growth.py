@@ -12,6 +12,7 @@ from services.cassandra.planning import journal
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.layout import Rack
 from services.cassandra.planning.resources import volumes
+from shared.api.objects import is_deleting
 from shared.api.phrases import listed
 from shared.api.quantity import MIB, amount
 from shared.api.record import RingRecord
@@ -72,6 +73,9 @@ def _growth(state: ClusterState, rack: Rack) -> tuple[str, str, str] | None:
     """The new size, the pod that needs it, and why."""
     size = amount(rack.volume.size)
     if rack.max_size is None or size >= amount(rack.max_size):
+        return None
+    # A deleted claim cannot grow, and its successor would be too large to bind to the saved volume.
+    if any(is_deleting(claim) for pod in rack.members if (claim := state.claim(pod))):
         return None
     for pod, reading, is_enforced in _readings(state, rack):
         is_current = reading.data.size >= _SMALLEST_SHARE * float(size)
