@@ -56,15 +56,14 @@ class Provisioner:
         annotations = claim["metadata"].get("annotations", {})
         if "deletionTimestamp" in claim["metadata"]:
             return
-        if annotations.get(WANTED_PROVISIONER) != PROVISIONER:
-            return
+        is_asked = annotations.get(WANTED_PROVISIONER) == PROVISIONER
         if claim["status"].get("phase") == "Bound":
             self._expand(claim)
-        elif node := annotations.get(SELECTED_NODE):
+        elif is_asked and (node := annotations.get(SELECTED_NODE)):
             self._provision(claim, node)
 
     def on_volume(self, volume: Json) -> None:
-        if volume["metadata"].get("annotations", {}).get(PROVISIONED_BY) != PROVISIONER:
+        if not _is_ours(volume):
             return
         spec = volume["spec"]
         # Worked out afresh: the path in a volume is anyone's to write.
@@ -134,11 +133,19 @@ class Provisioner:
         capacity = {"storage": claim["spec"]["resources"]["requests"]["storage"]}
         if claim["status"].get("capacity") == capacity:
             return
+        # A claim that took an existing volume names no provisioner, so the volume decides.
+        volume = self.kube.find(VOLUME, claim["spec"]["volumeName"])
+        if volume is None or not _is_ours(volume):
+            return
         changes = {"spec": {"capacity": capacity}}
         self._enforce(self.kube.patch(VOLUME, claim["spec"]["volumeName"], changes), _RESIZE)
         patch = {"metadata": {"uid": uid_of(claim)}, "status": {"capacity": capacity}}
         namespace = claim["metadata"]["namespace"]
         self.kube.patch(CLAIM, name_of(claim), patch, namespace, subresource="status")
+
+
+def _is_ours(volume: Json) -> bool:
+    return bool(volume["metadata"].get("annotations", {}).get(PROVISIONED_BY) == PROVISIONER)
 
 
 def _node_of(volume: Json) -> str:
