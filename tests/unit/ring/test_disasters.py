@@ -32,6 +32,23 @@ def test_a_live_member_is_not_removed():
     assert "is alive" in status["message"]
 
 
+def test_a_member_whose_pod_went_with_its_node_is_removed_once_gossip_has_noticed(monkeypatch):
+    world = scenes.ready(specs.datacenter(size=4))
+    view, address = world._view, world.cassandra.member_in(B).address
+
+    def lagging(pod):
+        found = view(pod)
+        return replace(found, live=found.live | {address}) if hasattr(found, "live") else found
+
+    monkeypatch.setattr(world, "_view", lagging)
+    world.kubelet.lose_host(B)
+    scenes.run(world)
+    task = world.add_task("removenode", pod=B)
+    scenes.run(world, 5)
+    monkeypatch.undo()
+    assert scenes.ended(world, task)["phase"] == "Succeeded"
+
+
 def test_lost_rows_need_consent():
     world = scenes.ready()
     world.cassandra.set_replication("orders", {"dc1": 1})

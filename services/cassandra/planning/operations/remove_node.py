@@ -106,7 +106,9 @@ def _offer(state: ClusterState, members: tuple[str, ...], job: MaintenanceJob | 
         message = f"No member is up to remove {listed(members)}.{gates.way_back_in(state)}"
         return waiting(Progress.MEMBERS_DOWN, message)
     if alive := [pod for pod in members if ring.is_alive(hosts[pod].host_id)]:
-        if job is None or state.snapshot.lost_hosts.issuperset(alive):
+        # A pod that has gone with its Node names no host any more, but its disk still does.
+        lost = state.snapshot.lost_hosts | state.snapshot.lost_disks
+        if job is None or lost.issuperset(alive):
             return waiting(Progress.SHRINKING, f"Waiting for gossip to mark {alive[0]} as down.")
         advice = "To take a live member out, lower the size; to renew it, replace it."
         return fail_job(state, job, f"Refused: {listed(alive)} is alive. {advice}")
