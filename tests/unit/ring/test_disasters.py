@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from services.cassandra.model.commands import RemoveHost
+from services.cassandra.model.replication import AUTH, replicas_of
 from shared.api import kinds
 from shared.api.operations import OperationType
 from tests.unit.ring.world import scenes, specs
@@ -171,3 +172,21 @@ def test_an_unlock_ends_a_removal_that_hangs_during_a_shrink(monkeypatch):
     scenes.edit_top(world, unlockNextOperation=True)  # to take the leaving member down too
     steps += scenes.run(world, 25)
     assert any(each.force for each in scenes.commands(steps, RemoveHost))
+
+
+@pytest.mark.parametrize("size", [2, 1])
+def test_logins_read_one_replica_for_as_long_as_the_second_is_lost(size):
+    world = scenes.ready(specs.datacenter(size=2, racks="a"))
+    lost = "shop-dc1-a-1"
+    scenes.keep_down(world, lost)
+    scenes.run(world, 8)
+    scenes.edit(world, datacenters=[specs.datacenter(size=size, racks="a")])
+    world.add_task("removenode", pod=lost)
+
+    def is_lowered(_):
+        replicas = replicas_of(world.snapshot().cql.keyspaces, AUTH)["dc1"]
+        assert replicas == 1 or world.record.datacenters["dc1"].auth_reads_one
+        return replicas == 1
+
+    world.run_until(is_lowered)
+    assert world.settle().record.datacenters["dc1"].auth_reads_one == (size == 2)

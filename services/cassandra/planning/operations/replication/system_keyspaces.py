@@ -73,6 +73,9 @@ def auth_reads(state: ClusterState) -> RingRecord:
         may_rise = record.shares_ring and known.has_served and keyspaces is not None
         if wanted and not is_forming and (may_rise or not known.auth_reads_one):
             wanted = replicas_of(keyspaces or {}, AUTH).get(name, 0) >= 2 and not is_filling
+        elif not wanted and known.auth_reads_one and not is_forming and members <= 2:
+            # The second member may be lost, and lowering the replication then needs a login.
+            wanted = keyspaces is None or replicas_of(keyspaces, AUTH).get(name, 0) >= 2
         if wanted != known.auth_reads_one:
             record = with_datacenter(record, name, auth_reads_one=wanted)
     return record
