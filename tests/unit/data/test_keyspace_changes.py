@@ -227,3 +227,13 @@ def test_a_new_keyspace_waits_and_says_why(change, reason):
     change(shop)
     (step,) = shop.keyspace_plan().steps
     assert step.status["reason"] == reason
+
+
+def test_a_keyspace_is_not_repaired_over_and_over_while_a_removed_member_has_no_successor():
+    shop = Shop(has={"dc1": 3}).settle()
+    scenes.keep_down(shop, scenes.B)
+    scenes.run(shop, 8)
+    shop.kubelet._schedule = lambda _: None
+    scenes.ended(shop, shop.add_task("removenode", pod=scenes.B))
+    scenes.run(shop, 60)
+    assert not [each for each in shop.record.history if "fewer replicas" in each.cause]

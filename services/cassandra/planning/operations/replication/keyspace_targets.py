@@ -110,14 +110,15 @@ class Managed:
         """A step towards the replicas that are wanted, once all of those hold their data.
 
         One that follows the ring keeps what it has for as long as the members do, since the
-        shrink may yet be refused.
+        shrink may yet be refused. It also keeps the replica of a removed member that is to have a
+        successor.
         """
         current = self.current
         if self.stated:
             kept = self.final if self.reachable == self.final else current
         else:
             kept = {
-                name: min(count, FOLLOWING_REPLICAS, members)
+                name: min(count, FOLLOWING_REPLICAS, max(members, self.final.get(name, 0)))
                 for name, count in current.items()
                 if (members := len(self.state.members_in(name)))
             }
