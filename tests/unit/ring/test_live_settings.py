@@ -123,3 +123,15 @@ def test_logins_read_one_replica_only_while_a_datacenter_has_two_that_are_whole(
     assert reads_one() == [True, True]
     scenes.resize(world, 3)
     assert (scenes.restarted(world.settle(), before), reads_one()) == ([], [False] * 3)
+
+
+def test_a_member_is_not_told_how_to_read_logins_before_it_has_joined(monkeypatch):
+    world, lost = scenes.ready(specs.datacenter(size=2, racks="a")), "shop-dc1-a-1"
+    scenes.keep_down(world, lost)
+    scenes.run(world, 8)
+    monkeypatch.setattr(world.cassandra, "_finish_joining", lambda process: None)
+    world.add_task("removenode", pod=lost)
+    assert {each.pod for turn in calls(world, 60) for each in turn} == {A}
+    assert world.cassandra.moving()
+    monkeypatch.undo()
+    world.settle()

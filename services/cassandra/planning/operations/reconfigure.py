@@ -26,7 +26,7 @@ REFUSED_PAUSE = timedelta(seconds=30)
 
 
 def propose(state: ClusterState) -> Decision | None:
-    waiting = [pod for pod in state.live_changes if state.ring.view(pod)]
+    waiting = [pod for pod in state.live_changes if _can_take(state, pod)]
     if not waiting:
         return None
     change = state.live_changes[waiting[0]]
@@ -74,6 +74,12 @@ def describe(state: ClusterState) -> Iterator[str]:
         groups.setdefault(", ".join(live_changes.names(change)), []).append(pod)
     for names, members in groups.items():
         yield f"Set {names} live, with no restart, on {listed(members)}."
+
+
+def _can_take(state: ClusterState, pod: str) -> bool:
+    """Cassandra has no bean for the logins' consistency level until it has joined."""
+    view, change = state.ring.view(pod), state.live_changes[pod]
+    return view is not None and (view.mode != "JOINING" or change.auth_reads_one is None)
 
 
 def _unset(state: ClusterState, operation: Reconfigure) -> Iterator[tuple[str, Obj, Intent]]:
