@@ -77,9 +77,9 @@ def describe(state: ClusterState) -> Iterator[str]:
 
 
 def _can_take(state: ClusterState, pod: str) -> bool:
-    """Cassandra has no bean for the logins' consistency level until it has joined."""
-    view, change = state.ring.view(pod), state.live_changes[pod]
-    return view is not None and (view.mode != "JOINING" or change.auth_reads_one is None)
+    """Cassandra has no bean for the logins' consistency level until it takes logins."""
+    needs_bean = state.live_changes[pod].auth_reads_one is not None
+    return state.ring.view(pod) is not None and (pod in state.up or not needs_bean)
 
 
 def _unset(state: ClusterState, operation: Reconfigure) -> Iterator[tuple[str, Obj, Intent]]:
