@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from services.cassandra.model.commands import RemoveHost
+from services.cassandra.model.replication import AUTH, replicas_of
 from shared.api import kinds
 from shared.api.operations import OperationType
 from tests.unit.ring.world import scenes, specs
@@ -30,6 +31,23 @@ def test_a_live_member_is_not_removed():
     status = scenes.ended(world, world.add_task("removenode", pod=B))
     assert (status["phase"], len(members(world))) == ("Failed", 3)
     assert "is alive" in status["message"]
+
+
+def test_a_member_whose_pod_went_with_its_node_is_removed_once_gossip_has_noticed(monkeypatch):
+    world = scenes.ready(specs.datacenter(size=4))
+    view, address = world._view, world.cassandra.member_in(B).address
+
+    def lagging(pod):
+        found = view(pod)
+        return replace(found, live=found.live | {address}) if hasattr(found, "live") else found
+
+    monkeypatch.setattr(world, "_view", lagging)
+    world.kubelet.lose_host(B)
+    scenes.run(world)
+    task = world.add_task("removenode", pod=B)
+    scenes.run(world, 5)
+    monkeypatch.undo()
+    assert scenes.ended(world, task)["phase"] == "Succeeded"
 
 
 def test_lost_rows_need_consent():
@@ -154,3 +172,21 @@ def test_an_unlock_ends_a_removal_that_hangs_during_a_shrink(monkeypatch):
     scenes.edit_top(world, unlockNextOperation=True)  # to take the leaving member down too
     steps += scenes.run(world, 25)
     assert any(each.force for each in scenes.commands(steps, RemoveHost))
+
+
+@pytest.mark.parametrize("size", [2, 1])
+def test_logins_read_one_replica_for_as_long_as_the_second_is_lost(size):
+    world = scenes.ready(specs.datacenter(size=2, racks="a"))
+    lost = "shop-dc1-a-1"
+    scenes.keep_down(world, lost)
+    scenes.run(world, 8)
+    scenes.edit(world, datacenters=[specs.datacenter(size=size, racks="a")])
+    world.add_task("removenode", pod=lost)
+
+    def is_lowered(_):
+        replicas = replicas_of(world.snapshot().cql.keyspaces, AUTH)["dc1"]
+        assert replicas == 1 or world.record.datacenters["dc1"].auth_reads_one
+        return replicas == 1
+
+    world.run_until(is_lowered)
+    assert world.settle().record.datacenters["dc1"].auth_reads_one == (size == 2)

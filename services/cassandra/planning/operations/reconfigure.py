@@ -26,7 +26,7 @@ REFUSED_PAUSE = timedelta(seconds=30)
 
 
 def propose(state: ClusterState) -> Decision | None:
-    waiting = [pod for pod in state.live_changes if state.ring.view(pod)]
+    waiting = [pod for pod in state.live_changes if _can_take(state, pod)]
     if not waiting:
         return None
     change = state.live_changes[waiting[0]]
@@ -74,6 +74,12 @@ def describe(state: ClusterState) -> Iterator[str]:
         groups.setdefault(", ".join(live_changes.names(change)), []).append(pod)
     for names, members in groups.items():
         yield f"Set {names} live, with no restart, on {listed(members)}."
+
+
+def _can_take(state: ClusterState, pod: str) -> bool:
+    """Cassandra has no bean for the logins' consistency level until it takes logins."""
+    needs_bean = state.live_changes[pod].auth_reads_one is not None
+    return state.ring.view(pod) is not None and (pod in state.up or not needs_bean)
 
 
 def _unset(state: ClusterState, operation: Reconfigure) -> Iterator[tuple[str, Obj, Intent]]:
