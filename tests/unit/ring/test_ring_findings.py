@@ -167,3 +167,12 @@ def test_a_forecast_says_that_a_running_ring_is_not_restored():
     world.apply({**world.spec(), "medusa": {"enabled": True}})
     assert not any("monday" in step for step in preview(world).steps)
     assert "restoreFrom has no effect" in preview(world).notes[0]
+
+
+@pytest.mark.parametrize(("size", "waits"), [(1, False), (2, True)])
+def test_a_forecast_waits_for_approval_only_if_members_are_left_after_the_canary(size, waits):
+    world = ready(specs.datacenter(size=size, racks="a"))
+    edit(world, version="4.1.99", upgrade={"canary": True})
+    steps = forecast(world.snapshot(), world.record).steps
+    assert any(each.startswith("Restart") for each in steps)
+    assert any("approvedVersion" in each for each in steps) is waits

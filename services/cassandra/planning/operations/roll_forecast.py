@@ -45,8 +45,9 @@ def _turns(state: ClusterState, rack: Rack) -> Iterator[tuple[str, tuple[str, ..
 
 def steps(state: ClusterState) -> Iterator[str]:
     version, policy = state.spec.version, state.spec.upgrade
-    has_canary = version != state.record.version and policy.canary
-    for turn, (pod, fields) in enumerate(_next_roll(state).items()):
+    roll = _next_roll(state)
+    has_canary = version != state.record.version and policy.canary and len(roll) > 1
+    for turn, (pod, fields) in enumerate(roll.items()):
         yield f"Restart {pod}: {', '.join(fields)} changed."
         if has_canary and not turn and policy.approved_version != version:
             yield f'Wait until upgrade.approvedVersion is "{version}".'

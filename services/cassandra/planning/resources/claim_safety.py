@@ -73,6 +73,6 @@ def concerns(state: ClusterState) -> Iterator[Concern]:
         yield Concern(
             reason=claims.TERMINATING,
             message=f"Claim {listed(sorted(lost))} is Terminating and no longer "
-            "bound. Restart its pod, with `ringkeeper task restart` if it is a member's: the next "
-            "claim of that name takes the volume that you saved.",
+            f"bound. Restart its pod, with `ringkeeper task restart {state.cluster} --pod POD` if "
+            "it is a member's: the next claim of that name takes the volume that you saved.",
         )
