@@ -291,6 +291,7 @@ def test_what_is_created_again_has_nothing_of_its_namesake(cluster, lab):
             return True
 
     cluster.until(are_built)
+    back_up(cluster, "rebuilt").ends("Succeeded")
 
 
 def test_an_import_ends_the_window_until_the_next_backup(cluster, lab):

@@ -10,8 +10,8 @@ import aiohttp
 import pytest
 from cryptography.fernet import Fernet
 
-from services.cassandra.node.sidecar import server, volume, worker
-from services.cassandra.node.sidecar.common import Pod
+from services.cassandra.node.sidecar import management, server, volume, worker
+from services.cassandra.node.sidecar.common import Pod, Refusal
 from services.cassandra.node.sidecar.inventory import MANIFEST
 from shared.api import sidecar
 from shared.api.objects import Key
@@ -118,6 +118,16 @@ def test_a_store_with_a_private_ca_names_the_field_to_set(cause, lacks_ca):
     explained = worker._explained(failure)
     assert cause in explained
     assert ("caSecretRef" in explained) == lacks_ca
+
+
+def test_a_snapshot_that_only_a_restart_makes_possible_says_so(pod, monkeypatch):
+    def refuse(*_, **__):
+        link = "/data/shop/t-1/snapshots/s/nb-1-big-SAI+aa+RowToToken.db"
+        raise Refusal(f"Tried to create duplicate hard link to {link}")
+
+    monkeypatch.setattr(management, "call_cassandra", refuse)
+    with pytest.raises(Refusal, match=f"task restart NAME --pod {pod.name}"):
+        management.take_snapshot(pod, "monday")
 
 
 def test_the_archiver_lasts_and_starts_again_after_a_failure_or_for_other_keys(pod, monkeypatch):

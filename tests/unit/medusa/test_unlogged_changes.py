@@ -143,11 +143,12 @@ def test_a_table_that_has_a_dropped_ones_id_under_another_name_is_spared(member)
 @pytest.mark.parametrize(
     ("drop", "name", "stale"),
     [
-        (DROP_INDEX, b"by_a", {"index", "sai", "built indexes"}),
+        (DROP_INDEX, b"\5items\4by_a", {"index", "built indexes"}),
+        (DROP_INDEX, b"\5items\4by_c\6CUSTOM", {"sai"}),
         (DROP_INDEX, b"by_c", set()),
         (DROP_VIEW, b"by_b", {"built views"}),
     ],
-    ids=["index", "another index", "view"],
+    ids=["index", "a further SAI index", "another index", "view"],
 )
 def test_what_is_created_under_its_old_name_is_built_again(member, drop, name, stale):
     files = {
@@ -156,7 +157,7 @@ def test_what_is_created_under_its_old_name_is_built_again(member, drop, name, s
         "system/IndexInfo-1/nb-1-big-Data.db": "built indexes",
         "system/built_views-1/nb-1-big-Data.db": "built views",
         "shop/items-1/nb-1-big-Data.db": "rows",
-        "shop/items-1/nb-1-big-SAI+aa+by_ab+Meta.db": "another index",
+        "shop/carts-1/nb-1-big-SAI+aa+by_ab+Meta.db": "another table's",
         "mail/items-1/.by_a": "another keyspace's",
         "system/IndexInfo-1/snapshots": "snapshots",
     }

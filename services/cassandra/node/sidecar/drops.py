@@ -16,8 +16,11 @@ _NAMES = {"tables": 1, "views": 1, "indexes": 2}
 # Without those of `system`, Cassandra builds every view, or every index, as it starts.
 _STALE = {
     "views": ("system/built_views-*/*-*", "system/view_builds_in_progress-*/*-*"),
-    "indexes": ("system/IndexInfo-*/*-*", "{}/*/.{}", "{}/*/*-SAI+*+{}+*", "{}/*/*-SI_{}.db"),
+    "indexes": ("system/IndexInfo-*/*-*", "{}/*/.{}", "{}/*/*-SI_{}.db"),
 }
+# Those of the table's other indexes go too. If Cassandra 5.0 builds one beside files that it found
+# at its start, it lists some twice, and can take no snapshot.
+_SAI_FILES = "{}/{}-*/*-SAI+*"
 
 
 class Drops:
@@ -50,7 +53,7 @@ class Drops:
                 segments.timestamp_of(update),
             )
             if deleted is None:
-                self._note_namesakes(sort, keyspace, update)
+                self._note_creation(sort, keyspace, update, is_new=made >= earliest)
             elif made >= earliest and (sort, keyspace, made) not in self._seen:
                 self._seen.add((sort, keyspace, made))
                 self._dropped[sort, keyspace].update(deleted.rows)
@@ -62,7 +65,12 @@ class Drops:
                 )
         return emptied
 
-    def _note_namesakes(self, sort: str, keyspace: str, update: bytes) -> None:
+    def _note_creation(self, sort: str, keyspace: str, update: bytes, *, is_new: bool) -> None:
         for name in self._dropped[sort, keyspace]:
             if name.encode() in update and re.fullmatch(r"\w+", keyspace + name):
                 self.stale_files.update(e.format(keyspace, name) for e in _STALE.get(sort, ()))
+                is_new = True
+        if sort == "indexes" and is_new and b"CUSTOM" in update:
+            for at, name in self._tables.values():
+                if at == keyspace and bytes([len(name)]) + name.encode() in update:
+                    self.stale_files.add(_SAI_FILES.format(at, name))

@@ -2,12 +2,17 @@
 
 import base64
 import json
+import re
 import urllib.request
 
 from .common import Json, Pod, Refusal
 from .tls import management_context
 
 _SNAPSHOT_SECONDS = 1800
+_LISTS_SAI_TWICE = (
+    "Cassandra can take no snapshot since it built a further SAI index of a table, until it "
+    "restarts. Run `ringkeeper task restart NAME --pod {}`"
+)
 
 
 def flush_tables(pod: Pod, keyspace: str, *tables: str, timeout: float | None) -> None:
@@ -21,7 +26,12 @@ def take_snapshot(pod: Pod, tag: str, *tables: str) -> None:
     Flush them first. From 4.1 on, a snapshot misses a memtable whose flush is under way.
     """
     operation = "takeSnapshot(java.lang.String,java.util.Map,[Ljava.lang.String;)"
-    call_cassandra(pod, operation, tag, {}, tables, timeout=_SNAPSHOT_SECONDS)
+    try:
+        call_cassandra(pod, operation, tag, {}, tables, timeout=_SNAPSHOT_SECONDS)
+    except Refusal as refusal:
+        if re.search(r"duplicate hard link to \S+-SAI\+", str(refusal)):
+            raise Refusal(_LISTS_SAI_TWICE.format(pod.name)) from None
+        raise
 
 
 def call_cassandra(
