@@ -81,7 +81,8 @@ def _operation(state: ClusterState, wait: Wait | None) -> OperationStatus | None
         status = status.copy_with(
             progress=f"{len(state.record.local_members)}/{len(operation.host_ids)}"
         )
-    elif operation.type is OperationType.RESTART:
+    elif operation.type is OperationType.RESTART and operation.job_id is None:
+        # The turn of a deleted task is no part of a roll, and would show every member as done.
         members = len(state.active_members)
         status = status.copy_with(progress=f"{members - len(state.outdated)}/{members}")
     elif operation.type in (OperationType.JOIN, OperationType.DECOMMISSION):

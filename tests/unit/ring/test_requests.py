@@ -207,6 +207,16 @@ def test_a_deleted_task_is_stopped_on_its_member():
     assert [(each.pod, each.action) for each in stops] == [(A, WorkType.COMPACT)]
 
 
+def test_the_last_restart_of_a_deleted_task_does_not_count_the_others_as_done():
+    world = scenes.ready()
+    name = world.add_task("restart")
+    before = scenes.pod_uids(world)
+    world.run_until(lambda _: scenes.pod_uids(world) != before)
+    take_away(world, name)
+    world.run_until(lambda plan: plan.report and not world.record.maintenance)
+    assert (world.report.operation.type, world.report.operation.progress) == ("Restart", None)
+
+
 def test_a_task_with_a_field_that_its_type_ignores_fails_before_it_acts():
     world = scenes.ready()
     before = scenes.pod_uids(world)
