@@ -159,6 +159,16 @@ def test_one_that_follows_grows_and_shrinks_with_the_ring():
     ]
 
 
+@pytest.mark.parametrize(
+    ("size", "first"),
+    [(3, "Decommission"), (1, "Repair orders, lower it to 1 replica in dc1, and clean up.")],
+)
+def test_a_forecast_names_the_replicas_that_a_shrink_costs(size, first):
+    shop = Shop(datacenter(size=4), has={"dc1": 3}).settle()
+    scenes.resize(shop, size)
+    assert forecast(shop.snapshot(), shop.record).steps[0].startswith(first)
+
+
 def test_one_that_follows_keeps_its_replicas_while_the_shrink_is_refused():
     shop = Shop(has={"dc1": 3})
     shop.cassandra.set_replication("by_hand", {"dc1": 3})

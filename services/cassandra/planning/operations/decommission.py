@@ -116,6 +116,8 @@ def describe(state: ClusterState) -> Iterator[str | Wait]:
         turns = [(turn, pod) for r in racks for turn, pod in [*enumerate(r.members)][r.wanted :]]
         if turns and not state.wanted_in(name):
             yield f"Delete Service {known.service}."
+        elif shrinks:
+            yield from keyspace_changes.describe_room(state, name)
         for _, pod in sorted(turns, reverse=True):
             yield f"Decommission {pod}, then delete its volume."
         for rack in racks:

@@ -115,6 +115,15 @@ def make_room(state: ClusterState, datacenter: str) -> Decision | None:
     return _lower(state, falling) if falling else Decision(wait=wait)
 
 
+def describe_room(state: ClusterState, datacenter: str) -> Iterator[str]:
+    """The replicas that a shrink costs, of which an edit of the size says nothing."""
+    size = state.wanted_in(datacenter)
+    for each in _crowded(state, datacenter):
+        if each.current.get(datacenter, 0) > size and (count := each.final.get(datacenter)):
+            replicas = f"{count} replica{'s' * (count != 1)}"
+            yield f"Repair {each.name}, lower it to {replicas} in {datacenter}, and clean up."
+
+
 def pending_repair(record: RingRecord, keyspace: str) -> MaintenanceJob | None:
     return next((c for c in record.maintenance if c.required and c.keyspaces == (keyspace,)), None)
 
