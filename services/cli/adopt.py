@@ -15,6 +15,7 @@ from services.cli.connection import online
 from services.cli.documents import Unreadable, as_yaml, parse, sources
 from services.cli.errors import TIMED_OUT, USAGE, CommandError
 from services.cli.forward import Forwarder
+from services.cli.hints import where
 from services.cli.text import parse_seconds, printable
 from shared.api.kinds import CONFIG_MAP, Kind
 from shared.api.objects import Key, Obj, key_of
@@ -110,7 +111,7 @@ def adopt(
     if take_back:
         _say(f"The ring is back with {plan.kind} {old_name}.")
     else:
-        _say(f"The ring is adopted. See `ringkeeper wait {plan.cluster} -n {key.namespace}`.")
+        _say(f"The ring is adopted. See `ringkeeper wait {plan.cluster} {where(key.namespace)}`.")
 
 
 def _check_lost(plan: Plan, lost: list[str]) -> None:

@@ -11,6 +11,7 @@ import typer
 from services.cli import options
 from services.cli.connection import online
 from services.cli.errors import TIMED_OUT, CommandError
+from services.cli.hints import where
 from services.cli.lookups import cassandra_pods, find_cluster
 from services.cli.options import Format
 from services.cli.pod_exec import run_in_pod
@@ -61,7 +62,7 @@ def fence(
         cluster = await find_cluster(kube, namespace, name)
         request.conclude(await request.submit(kube, task_for(cluster, spec)))
         found = pod_named(pod, await cassandra_pods(kube, cluster), cluster)
-        target = f"{name} -n {key_of(cluster).namespace} --pod {pod}"
+        target = f"{name} {where(key_of(cluster).namespace)} --pod {pod}"
         if not await is_simulated(kube, found):
             await _await_proof(kube, found)
         elif command:
@@ -70,7 +71,7 @@ def fence(
             typer.echo(
                 f"{pod} is fenced: Cassandra has stopped.\n"
                 f"Run a tool:  ringkeeper fence {target} -- sstableutil KEYSPACE TABLE\n"
-                f"Get a shell: kubectl exec -it -n {key_of(cluster).namespace} {pod} "
+                f"Get a shell: kubectl exec -it {where(key_of(cluster).namespace)} {pod} "
                 f"-c {node.CONTAINER} -- {' '.join(OFFLINE)} bash\n"
                 f"End it:      ringkeeper unfence {target}"
             )

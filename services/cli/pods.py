@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from services.cli.errors import CommandError
+from services.cli.hints import where
 from services.cli.text import suggestion
 from shared.api.objects import Obj, key_of, name_of
 
@@ -28,4 +29,4 @@ def is_running(pod: Obj, container: str) -> bool:
 
 def see_status(cluster: Obj) -> str:
     namespace, name = key_of(cluster)
-    return f"See `ringkeeper status {name} -n {namespace}`."
+    return f"See `ringkeeper status {name} {where(namespace)}`."

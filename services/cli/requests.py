@@ -7,6 +7,7 @@ import typer
 
 from services.cli.actors import signed
 from services.cli.errors import TIMED_OUT, CommandError
+from services.cli.hints import where
 from services.cli.options import Format
 from services.cli.progress import follow
 from services.cli.text import parse_seconds
@@ -54,7 +55,7 @@ class Request:
         if (self.wait or self.timeout) and phase_of(result) != TaskPhase.SUCCEEDED:
             raise CommandError(
                 f"{self.noun} {name} has not ended after {self.timeout}, and goes on.\n"
-                f"See `kubectl get {self.kind.name.lower()} {name} -n {namespace} -o wide`.",
+                f"See `kubectl get {self.kind.name.lower()} {name} {where(namespace)} -o wide`.",
                 TIMED_OUT,
             )
 

@@ -10,6 +10,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from services.cli.disk_view import disk_table
+from services.cli.hints import where
 from services.cli.screen import plain, section, table
 from services.cli.text import count, span
 from shared.api.cluster_summary import operation_title, summarize
@@ -98,7 +99,7 @@ def _heading(cluster: Obj, ring: RingListing, now: datetime) -> Iterator[Text]:
         namespace, name = key_of(cluster)
         reasons = listed(dict.fromkeys(each.reason for each in findings))
         yield plain(f"{count(len(findings), 'finding')} before production: ", "yellow") + plain(
-            f"{reasons}. See `ringkeeper doctor {name} -n {namespace}`."
+            f"{reasons}. See `ringkeeper doctor {name} {where(namespace)}`."
         )
 
 

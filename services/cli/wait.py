@@ -11,12 +11,13 @@ from services.cli.connection import online
 from services.cli.errors import STALLED, TIMED_OUT, CommandError
 from services.cli.lookups import find_cluster
 from services.cli.options import Format
+from services.cli.pods import see_status
 from services.cli.progress import follow
 from services.cli.text import parse_seconds
 from shared.api.cluster_summary import operation_title, summarize
 from shared.api.conditions import read_status
 from shared.api.kinds import K8SSANDRA
-from shared.api.objects import Obj, key_of
+from shared.api.objects import Obj
 from shared.api.report import State
 from shared.kube.client import Kube
 
@@ -54,10 +55,7 @@ def wait(
     overall = summarize(cluster)
     if output is Format.JSON:
         print(json.dumps({"ready": overall.state is State.READY, **asdict(overall)}, indent=2))
-    why = (
-        f"{overall.reason}: {overall.message}\n"
-        f"See `ringkeeper status {name} -n {key_of(cluster).namespace}`."
-    )
+    why = f"{overall.reason}: {overall.message}\n{see_status(cluster)}"
     if overall.state is State.STALLED:
         raise CommandError(f"{name} is stalled. {why}", STALLED)
     if overall.state is not State.READY:

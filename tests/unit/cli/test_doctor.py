@@ -179,10 +179,15 @@ async def test_status_shows_who_holds_the_lock(api, run):
 async def test_status_counts_the_findings(api, run):
     assert "finding" not in (await run("status"))[1]
     api.put(checkup={"findings": [finding("NoBackup"), finding("NoRepair")]})
-    said = (
-        "2 findings before production: NoBackup, NoRepair. See `ringkeeper doctor shop -n shops`."
-    )
-    assert (await run("status"))[1].splitlines()[1] == said
+    said = "2 findings before production: NoBackup, NoRepair. See `ringkeeper doctor shop -n shops "
+    assert (await run("status"))[1].splitlines()[1].startswith(said)
+
+
+async def test_a_suggested_command_reaches_the_same_kubernetes(api, run):
+    api.put(checkup={"findings": [finding("NoBackup")]})
+    flags = f"-n shops --kubeconfig {api.kubeconfig} --context x"
+    shown = "".join((await run("status", "--context", "x"))[1].split())
+    assert f"`ringkeeper doctor shop {flags}`".replace(" ", "") in shown
 
 
 @pytest.mark.parametrize(
