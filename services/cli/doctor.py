@@ -16,7 +16,6 @@ from services.cli.lookups import cassandra_pods, find_cluster
 from services.cli.options import Format
 from services.cli.pods import see_status
 from services.cli.screen import plain, section, show, table
-from services.cli.text import count
 from shared.api import drills, kinds
 from shared.api.checkup import Check, Checkup, Finding, Unchecked
 from shared.api.cluster_summary import summarize
@@ -25,6 +24,7 @@ from shared.api.drills import DrillRecord
 from shared.api.findings import whole_checkup
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.objects import Key, Obj, key_of
+from shared.api.phrases import count
 from shared.api.report import State
 from shared.kube.client import Kube
 from shared.kube.errors import Rejected

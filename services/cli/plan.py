@@ -16,11 +16,12 @@ from services.cli.forward import Forwarder
 from services.cli.manifests import load, title
 from services.cli.options import Format
 from services.cli.screen import plain, section, show, table
-from services.cli.text import count, printable
+from services.cli.text import printable
 from shared.api import limits
 from shared.api.base import Model
 from shared.api.kinds import K8SSANDRA, RING_RESTORE, Kind
 from shared.api.objects import Obj
+from shared.api.phrases import count
 from shared.api.report import Concern
 from shared.kube.client import Kube
 from shared.kube.errors import Rejected

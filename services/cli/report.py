@@ -15,7 +15,8 @@ from services.cli.bundle import Bundle
 from services.cli.connection import online
 from services.cli.errors import CommandError
 from services.cli.lookups import find_cluster
-from services.cli.text import count, printable
+from services.cli.text import printable
+from shared.api.phrases import count
 from shared.kube.client import Kube
 
 _MOST_SHOWN = 5

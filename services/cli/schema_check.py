@@ -11,7 +11,8 @@ from typing import Any
 from jsonschema import Draft4Validator, ValidationError, validators
 
 from services.cli.documents import Document, FieldPath, Problem
-from services.cli.text import count, suggestion
+from services.cli.text import suggestion
+from shared.api.phrases import count
 from shared.api.resource import Schema
 
 _LONGEST_SHOWN = 300

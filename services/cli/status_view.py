@@ -12,13 +12,13 @@ from rich.text import Text
 from services.cli.disk_view import disk_table
 from services.cli.hints import where
 from services.cli.screen import plain, section, table
-from services.cli.text import count, span
+from services.cli.text import span
 from shared.api.cluster_summary import operation_title, summarize
 from shared.api.conditions import holding, read_status
 from shared.api.join import ForeignMemberStatus
 from shared.api.members import MemberRow
 from shared.api.objects import Obj, key_of
-from shared.api.phrases import clock, listed
+from shared.api.phrases import clock, count, listed
 from shared.api.report import (
     BackupSummary,
     DatacenterCounts,

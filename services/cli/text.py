@@ -23,10 +23,6 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
     return f" Did you mean {by_folded[close[0]]}?" if close else ""
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def span(elapsed: timedelta) -> str:
     """At most two units, as kubectl shows ages."""
     seconds = max(0, int(elapsed.total_seconds()))

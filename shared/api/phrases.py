@@ -10,6 +10,10 @@ def listed(names: Iterable[str], most: int = 4) -> str:
     return ", ".join(items[:most]) + more
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def clock(moment: datetime) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from services.cli.adoption.plan import Plan, Stage
-from services.cli.text import count
 from shared.api.objects import name_of
-from shared.api.phrases import listed
+from shared.api.phrases import count, listed
 
 
 def lines(plan: Plan) -> Iterator[str]:

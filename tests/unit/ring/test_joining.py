@@ -408,6 +408,11 @@ def test_plan_says_that_it_joins_and_does_not_form():
     assert f"Ask {SEED}" in steps and "orders" in steps and "Form" not in steps
 
 
+def test_plan_counts_one_member_in_the_singular():
+    steps = " ".join(forecast(Guest(datacenter(size=1)).snapshot(), None).steps)
+    assert "with 1 pod," in steps and "Join 1 member of" in steps
+
+
 def test_gossip_is_not_encrypted_with_an_authority_that_the_others_lack():
     world = Guest(datacenter(size=1)).settle()
     assert settings_of(world.store.get(kinds.POD, A)).gossip_stage == "Off"

@@ -23,6 +23,7 @@ from shared.api.operations import (
     Footprint,
     Form,
 )
+from shared.api.phrases import count
 from shared.api.record import DatacenterState, Member, Phase, RingRecord
 
 
@@ -56,7 +57,9 @@ def begin_forming(state: ClusterState) -> Decision | None:
         targets=tuple(state.target(pod).copy_with(tokens=tokens.get(pod)) for pod in ordered),
     )
     record = journal.begin(state.record.copy_with(phase=Phase.FORMING), operation)
-    return Decision(record, wait=Wait(Progress.FORMING, f"Starting {len(ordered)} members."))
+    return Decision(
+        record, wait=Wait(Progress.FORMING, f"Starting {count(len(ordered), 'member')}.")
+    )
 
 
 def step(state: ClusterState, operation: Form, refusal: Wait | None) -> Decision:
@@ -94,13 +97,13 @@ def describe(state: ClusterState) -> Iterator[str]:
         return
     is_new = state.record.phase is Phase.PROVISIONING
     for rack in state.racks if is_new else ():
-        size = 0 if rack.stopped else rack.wanted
-        yield f"Create StatefulSet {rack.name} with {size} pods, each with {rack.volume.size}."
+        pods = count(0 if rack.stopped else rack.wanted, "pod")
+        yield f"Create StatefulSet {rack.name} with {pods}, each with {rack.volume.size}."
     if state.spec.join or not is_new:
         yield from membership.describe(state)
         return
-    count = len(state.wanted_pods)
-    yield f"Form a ring of {count} members of Cassandra {state.spec.version}, all at once."
+    members = count(len(state.wanted_pods), "member")
+    yield f"Form a ring of {members} of Cassandra {state.spec.version}, all at once."
     yield "Replicate the system keyspaces."
     if state.spec.auth.enabled:
         yield "Create Ringkeeper's role and the superuser, and disable the default superuser."

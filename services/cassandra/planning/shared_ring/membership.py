@@ -12,7 +12,7 @@ from services.cassandra.planning.resources import encryption
 from services.cassandra.planning.shared_ring import preflight
 from shared.api import names
 from shared.api.join import ForeignMember, Joined
-from shared.api.phrases import listed
+from shared.api.phrases import count, listed
 from shared.api.record import DatacenterState, Phase, RingRecord
 from shared.api.site import SiteRecord
 
@@ -104,7 +104,8 @@ def describe(state: ClusterState) -> Iterator[str]:
     if state.spec.join and state.record.phase is Phase.PROVISIONING:
         seeds = listed(state.spec.join.seeds)
         yield f"Ask {seeds} whether ring {state.record.cluster_name!r} can be joined."
-        yield f"Join {len(state.wanted_pods)} members of Cassandra {state.spec.version}, in turn."
+        members = count(len(state.wanted_pods), "member")
+        yield f"Join {members} of Cassandra {state.spec.version}, in turn."
         for each in (each for each in state.spec.datacenters if each.total):
             keyspaces = listed((*sorted(each.rebuild.keyspaces), "the system keyspaces"), most=20)
             yield f"Replicate {keyspaces} to {each.name} and rebuild its members."
