@@ -123,6 +123,7 @@ def test_a_crash_in_every_plan_changes_nothing_of_the_outcome(moment):
     [
         ({"lostDatacenters": ["old"]}, "192.0.2.2 in old is alive"),
         ({"lostDatacenters": ["old"], "acceptDataLoss": True}, "192.0.2.2 in old is alive"),
+        ({"lostDatacenters": ["old"]}, "again once status shows its members Down"),
         ({"lostDatacenters": ["old", "odl"]}, "no datacenter odl. Those of other sites: old"),
         ({"lostDatacenters": ["dc1"]}, "task removenode shop --datacenter dc1"),
         ({"datacenter": "old"}, "task removesite shop --datacenter old"),

@@ -353,7 +353,10 @@ def _alive(state: ClusterState, hosts: Collection[str]) -> str:
 
 def _is_alive(job: MaintenanceJob | None, alive: str) -> str:
     if job and not job.has_begun:
-        return f"Refused: {alive} is alive. Nothing was changed. To retire a site, stop it first."
+        return (
+            f"Refused: {alive} is alive. Nothing was changed. If that site has just been lost, run "
+            "the task again once status shows its members Down. To retire a site, stop it first."
+        )
     return (
         f"{alive} is alive again, and keyspaces may no longer be replicated to it. Keep clients "
         "away from that site, stop it for good, and run the task again."
