@@ -30,7 +30,7 @@ from shared.api.operations import (
     RestoreRing,
     RestoreTables,
 )
-from shared.api.phrases import listed
+from shared.api.phrases import count, listed
 from shared.api.report import Concern, DatacenterCounts, OperationStatus, Report, State
 
 RECENT_OPERATIONS = 10
@@ -88,7 +88,7 @@ def _operation(state: ClusterState, wait: Wait | None) -> OperationStatus | None
     elif operation.type in (OperationType.JOIN, OperationType.DECOMMISSION):
         wanted = sum(rack.wanted for rack in state.racks)
         status = status.copy_with(
-            progress=f"{len(state.record.local_members)} members, {wanted} wanted"
+            progress=f"{count(len(state.record.local_members), 'member')}, {wanted} wanted"
         )
     return status
 
