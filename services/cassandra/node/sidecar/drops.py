@@ -5,12 +5,11 @@ them the backup's files, and take the backup's word that they are built.
 """
 
 import re
-from collections import defaultdict
-from pathlib import Path
+from collections import Counter, defaultdict
 
 from . import segments
+from .table_folders import TableFolder
 
-_FOLDER = re.compile(r"(\w+)-([0-9a-f]{32})")
 # The schema's tables, each with the number of names in a row's key.
 _NAMES = {"tables": 1, "views": 1, "indexes": 2}
 # Without those of `system`, Cassandra builds every view, or every index, as it starts.
@@ -24,15 +23,12 @@ _SAI_FILES = "{}/{}-*/*-SAI+*"
 
 
 class Drops:
-    """Follows the schema's changes, in order. The `roots` are folders with this ring's tables."""
+    """Follows the schema's changes, in order."""
 
-    def __init__(self, *roots: Path) -> None:
-        names: defaultdict[bytes, set[tuple[str, str]]] = defaultdict(set)
-        for folder in (each for root in roots for each in root.glob("*/*")):
-            if found := _FOLDER.fullmatch(folder.name):
-                names[bytes.fromhex(found[2])].add((folder.parent.name, found[1]))
+    def __init__(self, folders: set[TableFolder]) -> None:
+        names = Counter(each.id for each in folders)
         # Of an ID that has had two names, it is not known which a DROP means.
-        self._tables = {table: each.pop() for table, each in names.items() if len(each) == 1}
+        self._tables = {table: (at, name) for at, name, table in folders if names[table] == 1}
         self._schema = {t: name for t, (at, name) in self._tables.items() if at == "system_schema"}
         self._seen: set[tuple[str, str, int]] = set()
         self._dropped: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
@@ -48,10 +44,8 @@ class Drops:
         for update in segments.by_table(mutation, self._schema.__contains__):
             if (sort := self._schema[segments.table_of(update)]) not in _NAMES:
                 continue
-            deleted, made = (
-                segments.deletion_in(update, _NAMES[sort]),
-                segments.timestamp_of(update),
-            )
+            deleted = segments.deletion_in(update, _NAMES[sort])
+            made = segments.timestamp_of(update)
             if deleted is None:
                 self._note_creation(sort, keyspace, update, is_new=made >= earliest)
             elif made >= earliest and (sort, keyspace, made) not in self._seen:

@@ -13,14 +13,16 @@ import struct
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from . import segments
+from . import segments, table_folders
 from .archive import LAG, Archive, Chain
 from .common import Json, Refusal
 from .drops import Drops
 from .segments import Position
+from .table_folders import TableFolder
 
 _STAGES = ("schema", "rows")
 _TRUNCATED = "truncated.json"
@@ -58,11 +60,13 @@ class _Tables:
     views: set[bytes]  # system_schema.views itself
 
     @classmethod
-    def under(cls, *roots: Path) -> "_Tables":
+    def of(cls, folders: set[TableFolder]) -> "_Tables":
         def ids(*patterns: str) -> set[bytes]:
-            folders = (each for root in roots for p in patterns for each in root.glob(f"{p}-*"))
-            names = (re.fullmatch(r"\w+-([0-9a-f]{32})", each.name) for each in folders)
-            return {bytes.fromhex(each[1]) for each in names if each}
+            return {
+                table
+                for keyspace, name, table in folders
+                if any(fnmatchcase(f"{keyspace}/{name}", each) for each in patterns)
+            }
 
         even_so = ids(*(f"system/{each}" for each in _EVEN_SO))
         left_out = ids(*(f"{each}/*" for each in _LEFT_OUT)) - even_so
@@ -109,7 +113,8 @@ def prepare(archive: Archive, base: Json, at: int, work: Path, *data: Path) -> N
         raise Refusal(f"the archived commit log of {archive.member} does not hold that moment")
     logs, target = work / "logs", work / "replay"
     files = _download(archive, chain, at, logs)
-    tables = _Tables.under(*data)
+    folders = table_folders.under(*data)
+    tables = _Tables.of(folders)
     views = _Views(base["views"], tables)
     end = _end(_entries(files, chain.start), at, tables, views)
 
@@ -122,7 +127,7 @@ def prepare(archive: Archive, base: Json, at: int, work: Path, *data: Path) -> N
             ):
                 yield each
 
-    drops = Drops(*data)
+    drops = Drops(folders)
     changes = _changes(wanted(), tables, drops, base["began"])
     _write(target / "schema", ((each.version, each.mutation) for each in changes.schema))
     _write(target / "rows", _rows(wanted(), tables, changes))
