@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from shared.api.operations import Operation, OperationType, Reconfigure, RemoveSite
-from shared.api.phrases import listed
+from shared.api.phrases import count, listed
 from shared.api.record import MaintenanceJob, RingRecord
 from shared.api.report import PastOperation
 from shared.api.task import RingTaskStatus, TaskPhase
@@ -146,7 +146,7 @@ def close_job(
     entry = PastOperation(
         id=job.id,
         type=job.action.capitalize(),
-        node=f"{job.total} member{'s' * (job.total != 1)}",
+        node=count(job.total, "member"),
         cause=job.cause,
         started=job.since,
         finished=now,

@@ -29,7 +29,7 @@ from services.cassandra.planning.procedure import (
     Proposal,
 )
 from services.cassandra.planning.retries import TRIES
-from shared.api.phrases import listed
+from shared.api.phrases import count, listed
 from shared.api.record import MaintenanceJob, Phase, RingRecord
 from shared.api.report import Concern
 
@@ -119,8 +119,8 @@ def describe_room(state: ClusterState, datacenter: str) -> Iterator[str]:
     """The replicas that a shrink costs, of which an edit of the size says nothing."""
     size = state.wanted_in(datacenter)
     for each in _crowded(state, datacenter):
-        if each.current.get(datacenter, 0) > size and (count := each.final.get(datacenter)):
-            replicas = f"{count} replica{'s' * (count != 1)}"
+        if each.current.get(datacenter, 0) > size and (left := each.final.get(datacenter)):
+            replicas = count(left, "replica")
             yield f"Repair {each.name}, lower it to {replicas} in {datacenter}, and clean up."
 
 
