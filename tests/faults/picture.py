@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import orjson
 
 from services.cassandra.manifests.children import WRITTEN_GENERATION
+from services.cassandra.model.replication import DISPOSABLE
 from shared.api import kinds, labels, machines, node
 from shared.api.objects import Obj, annotations_of, is_deleting, labels_of, uid_of
 from shared.workloads.changes import WRITTEN_TEMPLATE
@@ -78,7 +79,11 @@ def of_ring(site: Site) -> Picture:
             },
             "joining": ring.joining,
             "islands": ring.islands,
-            "keyspaces": {name: vars(each) for name, each in ring.keyspaces.items()},
+            "keyspaces": {
+                # No repair fills their new replicas, so which are empty depends on the road taken.
+                name: vars(each) | ({"empty_replicas": []} if name in DISPOSABLE else {})
+                for name, each in ring.keyspaces.items()
+            },
             "roles": ring.roles,
         }
         for ring in site.simulator.rings()

@@ -8,8 +8,9 @@ from shared.api.placement import BY_DATACENTER, LOCAL
 from shared.api.site import LOCK_KEYSPACE
 
 AUTH = "system_auth"
+DISPOSABLE = ("system_distributed", "system_traces")  # histories, which are not worth a repair
 # system_auth is last: once it has empty replicas, a new login may fail until the repair.
-SYSTEM_KEYSPACES = ("system_distributed", "system_traces", AUTH)
+SYSTEM_KEYSPACES = (*DISPOSABLE, AUTH)
 
 
 def replicas_of(keyspaces: Mapping[str, Keyspace], name: str) -> dict[str, int]:

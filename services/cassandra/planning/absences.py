@@ -12,6 +12,7 @@ from services.cassandra.config.live_settings import HINT_WINDOW
 from services.cassandra.config.quantities import Quantity
 from services.cassandra.model import pods
 from services.cassandra.model.commands import StartCql, StartJob
+from services.cassandra.model.replication import DISPOSABLE
 from services.cassandra.model.ring import Keyspace, WorkType
 from services.cassandra.planning import diagnosis, journal
 from services.cassandra.planning.cluster_state import ClusterState
@@ -28,7 +29,6 @@ DEFAULT_HINT_WINDOW = timedelta(hours=3)
 BRIEF = timedelta(minutes=1)  # an absence is not written down before it has lasted this long
 STOPPING = timedelta(minutes=15)  # how far apart the members of a ring that is stopped may go
 _CAUSE = "an absence of more than the hint window"
-_DISPOSABLE = ("system_distributed", "system_traces")
 
 
 def updated_record(state: ClusterState) -> RingRecord:
@@ -92,7 +92,7 @@ def least_grace(keyspaces: Mapping[str, Keyspace], window: timedelta) -> int | N
     graces = (
         grace
         for name, each in keyspaces.items()
-        if sum(each.replicas.values()) > 1 and name not in _DISPOSABLE
+        if sum(each.replicas.values()) > 1 and name not in DISPOSABLE
         for grace in each.tables.values()
     )
     return min((each for each in graces if each > window.total_seconds()), default=None)
@@ -202,7 +202,7 @@ def _purged_table(state: ClusterState, pod: str, length: timedelta) -> str | Non
         is_shared = keyspace.strategy != BY_DATACENTER or (
             replicas.get(datacenter) and any(map(replicas.get, serving))
         )
-        if is_shared and sum(replicas.values()) > 1 and name not in _DISPOSABLE:
+        if is_shared and sum(replicas.values()) > 1 and name not in DISPOSABLE:
             graces += [(grace, f"{name}.{table}") for table, grace in keyspace.tables.items()]
     passed = (each for each in graces if window < each[0] < length.total_seconds())
     return min(passed, default=(0, None))[1]
