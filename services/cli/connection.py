@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from services.cli import hints
 from services.cli.errors import CommandError
 from shared.kube.client import Kube
 from shared.kube.errors import ApiError, KubeError, NotFound, Unreachable
@@ -19,7 +18,6 @@ def online(
         async with await Kube.connect(kubeconfig, context) as kube:
             return await action(kube)
 
-    hints.remember(kubeconfig, context)
     try:
         return asyncio.run(connected())
     except KubeError as error:

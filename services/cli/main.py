@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import typer
 
 from services.cli.errors import CommandError
+from services.cli.hints import aimed
 from services.cli.text import printable
 
 # Each is a module of this package with a function of the same name, or with a typer `app`.
@@ -81,7 +82,7 @@ def main() -> None:
     try:
         build(arguments)(arguments, prog_name="ringkeeper")
     except CommandError as error:
-        lines = (printable(line) for line in str(error).split("\n"))
+        lines = (printable(line) for line in aimed(str(error)).split("\n"))
         print("error:", "\n".join(lines), file=sys.stderr)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from services.cli.hints import remembering
+
 
 class Format(StrEnum):
     TEXT = "text"
@@ -13,11 +15,24 @@ class Format(StrEnum):
 
 Cluster = Annotated[str, typer.Argument(metavar="NAME", help="The K8ssandra resource.")]
 Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", help="By default, the context's namespace.")
+    str | None,
+    typer.Option(
+        "--namespace", "-n", callback=remembering("-n"), help="By default, the context's namespace."
+    ),
 ]
-Context = Annotated[str | None, typer.Option("--context", help="The kubeconfig context to use.")]
+Context = Annotated[
+    str | None,
+    typer.Option(
+        "--context", callback=remembering("--context"), help="The kubeconfig context to use."
+    ),
+]
 Kubeconfig = Annotated[
-    str | None, typer.Option("--kubeconfig", help="By default, $KUBECONFIG or ~/.kube/config.")
+    str | None,
+    typer.Option(
+        "--kubeconfig",
+        callback=remembering("--kubeconfig"),
+        help="By default, $KUBECONFIG or ~/.kube/config.",
+    ),
 ]
 Output = Annotated[Format, typer.Option("--output", "-o", help="The output format.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow it until it ends.")]

@@ -9,6 +9,7 @@ import typer
 
 from services.cli.connection import is_transient
 from services.cli.errors import CommandError
+from services.cli.hints import aimed
 from services.cli.text import printable, span
 from shared.api.kinds import Kind
 from shared.api.objects import Obj, key_of, uid_of
@@ -35,7 +36,7 @@ async def follow(
         nonlocal said
         if line != said:
             elapsed = span(timedelta(seconds=time.monotonic() - started))
-            typer.echo(f"{elapsed:>6}  {printable(line)}", err=to_stderr)
+            typer.echo(f"{elapsed:>6}  {printable(aimed(line))}", err=to_stderr)
         said = line
 
     say(describe(obj))

@@ -7,6 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from services.cli.hints import aimed
 from services.cli.text import printable
 
 _PIPED_WIDTH = 200
@@ -27,7 +28,7 @@ def show(renderable: RenderableType) -> None:
 
 
 def plain(value: object, style: str = "") -> Text:
-    return value if isinstance(value, Text) else Text(printable(value), style)
+    return value if isinstance(value, Text) else Text(printable(aimed(str(value))), style)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:

@@ -191,6 +191,27 @@ async def test_a_suggested_command_reaches_the_same_kubernetes(api, run):
 
 
 @pytest.mark.parametrize(
+    ("advice", "shown"),
+    [
+        ("`kubectl delete pvc data-0`", "`kubectl delete pvc data-0 -n shops FLAGS`"),
+        ("`kubectl label -n shops pod a`", "`kubectl label -n shops pod a FLAGS`"),
+        ("`ringkeeper nodetool shop -- info`", "`ringkeeper nodetool shop -n shops FLAGS -- info`"),
+        ("`ringkeeper status -A`", "`ringkeeper status -A FLAGS`"),
+        ("`ringkeeper convert -f FILE`", "`ringkeeper convert -f FILE`"),
+        ("`ringkeeper validate`, or `nodetool info`", "`ringkeeper validate`, or `nodetool info`"),
+    ],
+)
+@pytest.mark.parametrize("command", [["status"], ["wait", "--fail-on-stalled"]])
+async def test_so_does_the_advice_of_a_stall(api, run, command, advice, shown):
+    api.put(state="Stalled", reason="VolumeLost")
+    for condition in api.fleet.clusters["shop"]["status"]["conditions"]:
+        condition["message"] = f"Run {advice}."
+    _, out = await run(*command, "-n", "shops", "--context", "x")
+    wanted = shown.replace("FLAGS", f"--kubeconfig {api.kubeconfig} --context x")
+    assert f"Run{wanted}.".replace(" ", "") in "".join(out.split())
+
+
+@pytest.mark.parametrize(
     ("versions", "said"),
     [
         (["5.0.99"], "Cassandra 5.0.99 · "),
