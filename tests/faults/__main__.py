@@ -10,10 +10,11 @@ from tests.support.labs import running_lab
 
 
 def main() -> int:
-    command = Command(__package__, [each.name for each in STORIES], Suite.jobs, Suite.patience)
+    names = [each.name for each in STORIES]
+    command = Command(__package__, names, Suite.jobs, Suite.patience, Suite.together)
     options, ledger = command.options, command.ledger
     with running_lab(simulate=True) as lab, ground_in(lab, ledger.directory / "sites") as ground:
-        suite = Suite(ground, options.jobs, options.patience)
+        suite = Suite(ground, options.jobs, options.patience, options.together)
         stories = [each for each in STORIES if each.name in options.stories]
         clean = ledger.clean_runs(stories, suite.record)
         return command.run(

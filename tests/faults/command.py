@@ -31,7 +31,9 @@ def _pattern(text: str) -> re.Pattern:
 
 
 class Command:
-    def __init__(self, module: str, stories: Sequence[str], jobs: int, patience: float) -> None:
+    def __init__(
+        self, module: str, stories: Sequence[str], jobs: int, patience: float, together: int = 0
+    ) -> None:
         parser = argparse.ArgumentParser(prog=f"python -m {module}")
         add = parser.add_argument
         add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="one of N parts")
@@ -40,8 +42,11 @@ class Command:
         add("--state", type=Path, help="where results are kept; by default under .faults")
         add("--jobs", type=int, default=jobs, help="namespaces at a time")
         add("--patience", type=float, default=patience, help="seconds before work counts as stuck")
+        if together:
+            add("--together", type=int, default=together, help="points in a run of a workload")
         add("--list", action="store_true", help="print the points, and run none")
         self.options, self._started = parser.parse_args(), time.monotonic()
+        self._told: set[object] = set()
         logging.disable(logging.ERROR)  # the witness's, of each restart of the API server
         state = self.options.state or ROOT / ".faults" / source_digest() / module
         self.ledger = Ledger(state.resolve(), "{}-of-{}".format(*self.options.shard))
@@ -70,9 +75,16 @@ class Command:
     def _report(self, result: Result) -> None:
         self.ledger.add(result)
         if result.violations:
-            print(describe(result), flush=True)
+            print(self._describe(result), flush=True)
         if (runs := len(self.ledger.results)) % 100 == 0:
-            print(f"{runs} runs, {time.monotonic() - self._started:.0f} s", flush=True)
+            print(f"{runs} tries, {time.monotonic() - self._started:.0f} s", flush=True)
+
+    def _describe(self, result: Result) -> str:
+        """Points that shared a run share what it found."""
+        found = result.evidence, tuple(result.violations)
+        is_repeat = found in self._told
+        self._told.add(found)
+        return f"VIOLATED {result.point}, in the same run" if is_repeat else describe(result)
 
     def _summarize(self, points: Sequence[Point]) -> int:
         verdicts = self.ledger.verdicts()
@@ -80,8 +92,9 @@ class Command:
         for point in (each for each in points if verdicts.get(each) == "not reached"):
             print(f"NOT REACHED {point}")
         violated = [each for each in self.ledger.results if each.violations]
+        self._told.clear()
         for result in violated:
-            print(describe(result))
+            print(self._describe(result))
         passed = sum(verdicts.get(each) == "passed" for each in points)
         took = (time.monotonic() - self._started) / 60
         print(f"{passed} of {len(points)} passed and {len(violated)} violated, in {took:.1f} min")

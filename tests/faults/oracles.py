@@ -39,8 +39,8 @@ class Violation:
 class Observation:
     """Begins when it is made."""
 
-    def __init__(self, site: Site, workload: Workload, fault: Fault | None) -> None:
-        self._site, self._workload, self._fault = site, workload, fault or Fault
+    def __init__(self, site: Site, workload: Workload, fault: type[Fault]) -> None:
+        self._site, self._workload, self._fault = site, workload, fault
         self._idle_from: int | None = None
         site.simulator.reset_most_down()
         self._marks = {name: len(entries) for name, entries in self._records().items()}

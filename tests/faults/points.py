@@ -1,10 +1,12 @@
 """Fault points: enumerated from a recording, and dealt into tours."""
 
+import math
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Generic, TypeVar
 
 from tests.faults.calls import Call
 from tests.faults.faults import END, FAULTS
@@ -32,11 +34,23 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Tour:
-    """One run through a story, with at most one fault in each workload."""
+class Batch:
+    """Points of one fault that share a run of their workload."""
+
+    workload: str
+    fault: str
+    at: tuple[str, ...]
+
+
+Dealt = TypeVar("Dealt", Point, Batch)
+
+
+@dataclass(frozen=True)
+class Tour(Generic[Dealt]):
+    """One run through a story, with at most one sort of fault in each workload."""
 
     story: Story
-    points: Mapping[str, Point]  # by workload
+    points: Mapping[str, Dealt]  # by workload
 
 
 def enumerate_points(clean: Mapping[str, Outcome]) -> list[Point]:
@@ -53,7 +67,26 @@ def enumerate_points(clean: Mapping[str, Outcome]) -> list[Point]:
     ]
 
 
-def deal(points: Iterable[Point], stories: Sequence[Story] = STORIES) -> list[Tour]:
+def in_batches(points: Iterable[Point], most: int) -> list[Batch]:
+    """Each batch has points from all along its workload, so that they are far apart."""
+    grouped = defaultdict(list)
+    for point in points:
+        grouped[point.workload, point.fault].append(point.at)
+    batches = []
+    for (workload, fault), places in grouped.items():
+        # All sites of a wave wait for each point of the tour that has the most.
+        sharers = _workloads_beside(workload) if FAULTS[fault].lab_actions else 1
+        count = math.ceil(len(places) / max(most // sharers, 1))
+        batches += [Batch(workload, fault, tuple(places[i::count])) for i in range(count)]
+    return batches
+
+
+def _workloads_beside(name: str) -> int:
+    story = next(s for s in STORIES if any(each.name == name for each in s.workloads))
+    return sum(not each.is_setup for each in story.workloads)
+
+
+def deal(points: Iterable[Dealt], stories: Sequence[Story] = STORIES) -> list[Tour[Dealt]]:
     """As few tours as hold them all, the longest first."""
     by_workload = defaultdict(list)
     for point in points:

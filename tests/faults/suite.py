@@ -15,7 +15,7 @@ from shared.api.kinds import Kind
 from tests.faults import touring
 from tests.faults.faults import FAULTS
 from tests.faults.oracles import Outcome, judge_history, judge_state
-from tests.faults.points import Point, Tour, deal
+from tests.faults.points import Batch, Point, Tour, deal, in_batches
 from tests.faults.site import Ground
 from tests.faults.touring import Result
 from tests.faults.waves import Wave
@@ -43,6 +43,7 @@ class Suite:
     ground: Ground
     jobs: int = 8
     patience: float = 90  # how long a workload may take once its fault has been lifted
+    together: int = 16  # points of one fault in one run of a workload
 
     def record(self, stories: Sequence[Story] = STORIES, runs: int = 2) -> dict[str, Outcome]:
         """The runs must agree. A call that one of them lacks depends on timing, and is no point."""
@@ -82,10 +83,10 @@ class Suite:
         travel = partial(
             touring.travel, self.ground, clean=clean, patience=self.patience, report=report
         )
-        shared: list[Tour] = []
-        waves: list[list[Tour]] = []
+        shared: list[Tour[Batch]] = []
+        waves: list[list[Tour[Batch]]] = []
         for (lab_wide, _), group in groupby(sorted(points, key=_company), _company):
-            tours = deal(group)
+            tours = deal(in_batches(group, self.together))
             if lab_wide:
                 waves += [tours[i : i + WAVE_WIDTH] for i in range(0, len(tours), WAVE_WIDTH)]
             else:

@@ -13,8 +13,9 @@ from shared.api.objects import generation_of, name_of, uid_of
 from tests.faults import picture
 from tests.faults.faults import FAULTS, Fault
 from tests.faults.faults.base import USERS_KINDS
+from tests.faults.faults.series import Series
 from tests.faults.oracles import Observation, Outcome, Violation, judge_history, judge_state
-from tests.faults.points import Point, Tour
+from tests.faults.points import Batch, Point, Tour
 from tests.faults.site import ELECTIONS, Ground, Site, new_site
 from tests.faults.waves import Wave
 from tests.faults.witness import WATCHED
@@ -73,13 +74,13 @@ def deploy_fresh(ground: Ground, story: Story, spec: dict, patience: float) -> p
 
 def travel(
     ground: Ground,
-    tour: Tour,
+    tour: Tour[Batch],
     clean: Mapping[str, Outcome],
     patience: float,
     report: Callable[[Result], None],
     wave: Wave | None = None,
 ) -> None:
-    """A violation ends the tour, and its later points stay to be run."""
+    """A violation counts against every point that struck in its workload, and ends the tour."""
     faults = [FAULTS[each.fault] for each in tour.points.values()]
     last = max(i for i, each in enumerate(tour.story.workloads) if each.name in tour.points)
     env = ELECTIONS if any(each.elections for each in faults) else None
@@ -92,20 +93,26 @@ def travel(
         exits.callback(site.close)
         legs = _Legs(site, clean, patience)
         for workload in tour.story.workloads[: last + 1]:
-            point = tour.points.get(workload.name)
-            fault = FAULTS[point.fault](site, point.at, wave) if point else None
-            if wave and not point and not workload.is_setup:
+            batch = tour.points.get(workload.name)
+            series = Series(FAULTS[batch.fault], site, batch.at, wave) if batch else None
+            if wave and not batch and not workload.is_setup:
                 # It has no point here, yet suffers the wave's fault, and is judged accordingly.
-                fault = faults[0](site, NO_FAULT, wave)
+                series = Series(faults[0], site, [NO_FAULT], wave)
             started = time.monotonic()
-            violations = legs.run(workload, fault)
-            if point or violations:
-                point = point or Point(workload.name, NO_FAULT, site.namespace)
-                struck, seconds = bool(fault and fault.struck), time.monotonic() - started
-                evidence = keep_evidence(site) if violations else ""
-                report(Result(point, struck, round(seconds, 1), violations, evidence))
-            if violations:
-                return
+            violations = legs.run(workload, series)
+            seconds = round(time.monotonic() - started, 1)
+            struck = {
+                Point(workload.name, batch.fault, at): series.faults[at].struck
+                for at in (batch.at if batch else ())
+            }
+            if not violations:
+                for point, has_struck in struck.items():
+                    report(Result(point, has_struck, seconds))
+                continue
+            evidence, blamed = keep_evidence(site), [each for each in struck if struck[each]]
+            for point in blamed or struck or [Point(workload.name, NO_FAULT, site.namespace)]:
+                report(Result(point, bool(blamed), seconds, violations, evidence))
+            return
     shutil.rmtree(site.directory)
 
 
@@ -114,39 +121,43 @@ class _Legs:
         self._site, self._clean, self._patience = site, clean, patience
         self._ends: list[Outcome] = []
 
-    def run(self, workload: Workload, fault: Fault | None) -> list[Violation]:
+    def run(self, workload: Workload, series: Series | None) -> list[Violation]:
         site, clean = self._site, self._clean[workload.name]
         earlier = self._ends[-2] if workload.undoes_last else None
-        rewound = bool(fault and fault.rewinds)
-        observation = _begin(site, workload, fault)
+        rewound = bool(series and series.kind.rewinds)
+        observation = _begin(site, workload, series)
 
         def faults_of_state() -> list[Violation]:
             self._end = observation.outcome()
             return judge_state(self._end, clean, earlier)
 
+        settle = partial(_settle, site, workload.is_done, series, self._patience, faults_of_state)
         try:
-            if fault:
-                _settle(site, workload.is_done, fault, self._patience, faults_of_state)
+            if series:
+                settle()
                 observation.expect_idleness()
-                fault.finish()
+                for fault in series.in_order_of_finishing():
+                    fault.finish()
+                    if fault.busy:
+                        settle()
                 site.gate.last_call = time.monotonic()
-            _settle(site, workload.is_done, fault, self._patience, faults_of_state)
+            settle()
             violations = observation.lost_rows()
         except Unsettled as failure:
             violations = failure.violations
             self._end = observation.outcome()
         self._ends.append(self._end)
-        violations += [Violation("harness", each) for each in (fault.errors if fault else ())]
+        violations += [Violation("harness", each) for each in (series.errors if series else ())]
         return violations + judge_history(self._end, clean, rewound=rewound)
 
 
-def _begin(site: Site, workload: Workload, fault: Fault | None) -> Observation:
+def _begin(site: Site, workload: Workload, series: Series | None) -> Observation:
     site.gate.open(None)
     workload.prepare(site)
-    observation = Observation(site, workload, fault)
-    site.gate.open(fault)
-    if fault:
-        fault.arm()
+    observation = Observation(site, workload, series.kind if series else Fault)
+    site.gate.open(series)
+    if series:
+        series.arm()
     # A fault may strike before the action has returned, and reads the moment before this one.
     site.edits.append(site.edits[-1])
     workload.act(site)
@@ -166,14 +177,18 @@ def witness_has_the_specs(site: Site) -> bool:
     )
 
 
-def _settle(site: Site, is_done, fault, patience: float, judge=list, quiet: float = QUIET) -> None:
+def _settle(
+    site: Site, is_done, series: Series | None, patience: float, judge=list, quiet: float = QUIET
+) -> None:
     """Return once the work is done, nothing is being written and `judge` finds no fault."""
     deadline, was_unready = time.monotonic() + patience, False
     while True:
         site.revive()
         now, pause = time.monotonic(), 0.1
         is_quiet = now - max(site.gate.last_call, site.history.last_change) >= quiet
-        if fault and fault.busy:
+        if series:
+            deadline = max(deadline, series.last_strike + patience)
+        if series and series.busy:
             deadline, site.gate.last_call, was_unready = now + patience, now, True
         elif is_quiet and is_done(site):
             if not site.is_ready():

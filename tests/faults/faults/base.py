@@ -37,6 +37,11 @@ class Fault:
     def busy(self) -> bool:
         return self._running > 0
 
+    @property
+    def is_lifted(self) -> bool:
+        """Whether another may strike."""
+        return not self.busy
+
     def arm(self) -> None:
         """The user is about to act."""
 

@@ -33,6 +33,10 @@ class EtcdRestored(ApiRestarted):
     name, rewinds, shows_the_past = "etcd-restored", True, True
     lab_actions = (waves.save_etcd, waves.restore_etcd)
 
+    @property
+    def is_lifted(self):
+        return self._met != 1 and not self.busy
+
     def before(self, name, call):
         with self._lock:
             due = call.is_step and self._met == 1 and not self.busy

@@ -118,7 +118,7 @@ def run(
     for_each(partial(_travel, ground, clean, patience, report), tours, jobs)
 
 
-def _travel(ground: Ground, clean, patience: float, report: Report, tour: Tour) -> None:
+def _travel(ground: Ground, clean, patience: float, report: Report, tour: Tour[Point]) -> None:
     """A violation ends the tour, and its later points stay to be run."""
     last = max(i for i, each in enumerate(tour.story.workloads) if each.name in tour.points)
     with new_site(ground, tour.story.controllers) as site:
