@@ -85,6 +85,7 @@ class Kube:
         self._api = credentials.api
         self.namespace = credentials.namespace  # the context's default
         self.server = credentials.server
+        self.unanswered = 0  # requests on their way, but for watches
 
     @classmethod
     async def connect(
@@ -283,16 +284,20 @@ class Kube:
         content_type: str = _JSON,
         accept: str = _JSON,
     ) -> Obj:
-        async with self._open(
-            method,
-            path,
-            {"Accept": accept, "Content-Type": content_type},
-            params=params,
-            body=_payload(body, content_type),
-            timeout=self._timeout,
-        ) as response:
-            answer: Obj = await decode(await response.read())
-            return answer
+        self.unanswered += 1
+        try:
+            async with self._open(
+                method,
+                path,
+                {"Accept": accept, "Content-Type": content_type},
+                params=params,
+                body=_payload(body, content_type),
+                timeout=self._timeout,
+            ) as response:
+                answer: Obj = await decode(await response.read())
+                return answer
+        finally:
+            self.unanswered -= 1
 
     async def text(self, path: str, params: Mapping[str, str] | None = None) -> str:
         """GET something that is not JSON, such as a pod's log."""

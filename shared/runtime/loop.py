@@ -75,7 +75,8 @@ class _Loop:
 
     async def _work(self, key: Key) -> None:
         structlog.contextvars.bind_contextvars(owner=str(key))
-        started, slot, again_after = time.monotonic(), Slot(self._slots), None
+        started, again_after = time.monotonic(), None
+        slot = Slot(self._slots, self._api_is_behind)
         try:
             if self._in_scope(key):
                 again_after = await self._reconciler.run(key)
@@ -83,6 +84,9 @@ class _Loop:
             slot.release()
             self._queue.done(key, again_after, slow=slot.was_given_up)
             metrics.PASS_SECONDS.labels(self._context.service).observe(time.monotonic() - started)
+
+    def _api_is_behind(self) -> bool:
+        return self._context.kube.unanswered >= self._context.settings.concurrency / 2
 
     async def clear_orphaned_reports(self) -> None:
         """Withdraw the reports of owners that went while this service was not running."""

@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 # A pass that takes longer is waiting on something, and gives its slot to the next key.
 SLOT_SECONDS = 0.5
-# Unless the event loop has worked for this share of that time. Then every pass is slow, and more
-# of them would only hold more snapshots and connections.
+# Unless the event loop has worked for this share of that time, or the API server is behind. Then
+# every pass is slow, and more of them would only hold more snapshots and connections.
 BUSY_SHARE = 0.2
 LONGEST_SLOT_SECONDS = 5.0
 
@@ -14,8 +15,9 @@ LONGEST_SLOT_SECONDS = 5.0
 class Slot:
     """One that has been acquired from `slots`, for as long as its pass needs it."""
 
-    def __init__(self, slots: asyncio.Semaphore) -> None:
+    def __init__(self, slots: asyncio.Semaphore, api_is_behind: Callable[[], bool]) -> None:
         self._slots = slots
+        self._api_is_behind = api_is_behind
         self._taken_at = time.monotonic()
         self.was_given_up = False
         self._review_later()
@@ -32,7 +34,7 @@ class Slot:
     def _review(self, since: float, worked_before: float) -> None:
         now = time.monotonic()
         is_busy = time.thread_time() - worked_before > BUSY_SHARE * (now - since)
-        if is_busy and now - self._taken_at < LONGEST_SLOT_SECONDS:
+        if (is_busy or self._api_is_behind()) and now - self._taken_at < LONGEST_SLOT_SECONDS:
             self._review_later()
         else:
             self.was_given_up = True

@@ -19,6 +19,15 @@ def address_of(pod: Obj) -> str | None:
     return (pod.get("status") or {}).get("podIP") or None
 
 
+def whereabouts(pod: Obj) -> Obj:
+    """As much of a pod as it takes to reach it, for whoever keeps many."""
+    kept = {"metadata": ("namespace", "name", "uid"), "spec": ("nodeName",), "status": ("podIP",)}
+    return {
+        part: {field: value for field in fields if (value := pod.get(part, {}).get(field))}
+        for part, fields in kept.items()
+    }
+
+
 def is_ready(pod: Obj) -> bool:
     return has_condition(pod, "Ready") and not is_deleting(pod)
 

@@ -81,7 +81,7 @@ class LoginSecrets:
         last = self._readings.get(key) if key else None
         if key is None or last is None or last.cached_version is not None:
             return False
-        if await self._kube.get(kinds.SECRET, key) == last.secret:
+        if await self._fetch(key) == last.secret:
             return False
         self._readings.pop(key, None)
         return True
@@ -109,9 +109,14 @@ class LoginSecrets:
             recent = time.monotonic() - last.at < UNWATCHED_SECONDS
             if version is not None or recent:
                 return last.secret
-        secret = await self._kube.get(kinds.SECRET, key)
+        secret = await self._fetch(key)
         self._readings[key] = _Reading(secret, version, time.monotonic())
         return secret
+
+    async def _fetch(self, key: Key) -> Obj | None:
+        """Without `managedFields`, which would take most of the memory."""
+        secret = await self._kube.get(kinds.SECRET, key)
+        return secret and {**secret, "metadata": {**secret["metadata"], "managedFields": ()}}
 
 
 def superuser_secret_of(owner: Obj) -> str:

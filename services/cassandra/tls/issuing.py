@@ -51,9 +51,7 @@ class Issuer:
         given = spec.ca_secret_ref.name if spec.ca_secret_ref else None
         wanted = [given or names.ca_name(cluster), names.tls_name(cluster)]
         wanted += [names.client_ca_name(cluster)] if spec.enabled else []
-        read = await asyncio.gather(
-            *(self._kube.get(kinds.SECRET, Key(namespace, name)) for name in wanted)
-        )
+        stored = {name: await self._kube.get(kinds.SECRET, Key(namespace, name)) for name in wanted}
         running = filter(None, map(intent_of, filter(pods.is_running, snapshot.pods.values())))
         created = (pod["metadata"]["creationTimestamp"] for pod in snapshot.pods.values())
         needs = Needs(
@@ -64,7 +62,6 @@ class Issuer:
             oldest_pod=min(map(datetime.fromisoformat, created), default=None),
             has_other_sites=bool(record.site and record.foreign_members),
         )
-        stored = dict(zip(wanted, read, strict=True))
         found = await self._review(needs, given, stored, snapshot.now)
         found = replace(found, addresses=_addresses(stored[names.tls_name(cluster)]))
         if found.issue is None and found.problem is None:

@@ -167,6 +167,7 @@ async def test_silence_ends_a_request_and_a_watch(server):
     kube = await server.client(timeout=0.05)
     with pytest.raises(Unreachable, match="timed out"):
         await kube.get(CONFIG_MAP, Key("test", "silent"))
+    assert kube.unanswered == 0
     with pytest.raises(Unreachable, match="timed out"):
         async for _ in kube.watch(CONFIG_MAP, version=1, seconds=0.05):
             pass
@@ -177,7 +178,10 @@ async def test_no_number_of_watches_makes_a_write_wait(server):
     watches = [kube.watch(CONFIG_MAP, version=1, seconds=60) for _ in range(101)]
     for watch in watches:
         await anext(watch)
-    assert await kube.patch(CONFIG_MAP, KEY, {}) == OBJECT
+    write = asyncio.create_task(kube.patch(CONFIG_MAP, KEY, {}))
+    await asyncio.sleep(0)
+    assert kube.unanswered == 1
+    assert await write == OBJECT
     for watch in watches:
         await watch.aclose()
 

@@ -36,7 +36,7 @@ def clock(monkeypatch):
 
 def test_a_pass_that_waits_gives_its_slot_up_once(clock):
     free = asyncio.Semaphore(0)
-    slot = slots.Slot(free)
+    slot = slots.Slot(free, lambda: False)
     clock.run(slots.SLOT_SECONDS, busy=0.05)
     assert slot.was_given_up
     slot.release()
@@ -45,7 +45,7 @@ def test_a_pass_that_waits_gives_its_slot_up_once(clock):
 
 def test_a_busy_process_takes_on_no_more_passes(clock):
     free = asyncio.Semaphore(0)
-    slot = slots.Slot(free)
+    slot = slots.Slot(free, lambda: False)
     clock.run(3, busy=0.5)
     assert free.locked()
     slot.release()
@@ -55,7 +55,16 @@ def test_a_busy_process_takes_on_no_more_passes(clock):
 @pytest.mark.parametrize(("seconds", "busy"), [(slots.SLOT_SECONDS, 0), (4, 1)])
 def test_a_kept_slot_is_given_up_when_the_work_ends_or_at_last(clock, seconds, busy):
     free = asyncio.Semaphore(0)
-    slots.Slot(free)
+    slots.Slot(free, lambda: False)
     clock.run(1, busy=1)
     clock.run(seconds, busy=busy)
+    assert not free.locked()
+
+
+def test_nor_does_one_whose_api_server_is_behind(clock):
+    free = asyncio.Semaphore(0)
+    slots.Slot(free, lambda: True)
+    clock.run(slots.LONGEST_SLOT_SECONDS - 1, busy=0)
+    assert free.locked()
+    clock.run(1, busy=0)
     assert not free.locked()

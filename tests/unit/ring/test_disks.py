@@ -168,6 +168,20 @@ async def test_a_reading_belongs_to_one_pod_in_one_mode(monkeypatch):
     assert members.meter.unasked == frozenset()
 
 
+async def test_a_pod_is_asked_at_its_present_address(monkeypatch):
+    monkeypatch.setattr(disks, "pause_after", lambda reading, members: -1 if members else 99)
+    meter, asked = disks.DiskMeter(lambda: None), []
+
+    async def ask(pod):
+        asked.append(pod["status"]["podIP"])
+
+    for address in ("127.0.0.2", "127.0.0.3"):
+        pod = {"metadata": {"uid": "same"}, "status": {"podIP": address}}
+        await meter.follow(ask, {A: (pod, "NORMAL")})
+        await meter._task
+    assert asked == ["127.0.0.2", "127.0.0.3"]
+
+
 async def test_a_reading_outlasts_a_failure_but_not_many(monkeypatch):
     monkeypatch.setattr(disks, "pause_after", lambda reading, members: -1 if members else 99)
     members = Members(monkeypatch, reading(90), None, None)
