@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from services.cassandra.model.ring import DiskReading, Space
 from shared.api.objects import Obj, uid_of
 from shared.api.quantity import MIB
-from shared.workloads.pods import whereabouts
+from shared.workloads.pods import address_of, whereabouts
 
 # A member is asked again before writes at this pace could take a quarter of its free space.
 FASTEST_WRITES = 50 * MIB
@@ -80,11 +80,10 @@ class DiskMeter:
             name: known
             if (known := self._members.get(name))
             and (uid_of(known.pod), known.mode) == (uid_of(pod), mode)
-            else _Member(pod, mode)
+            and address_of(known.pod) == address_of(pod)
+            else _Member(whereabouts(pod), mode)
             for name, (pod, mode) in running.items()
         }
-        for name, (pod, _) in running.items():
-            self._members[name].pod = whereabouts(pod)  # a pod's address can change
         # A new member's figures then come with the report that it is ready, and not after it.
         if (task := self._begin(ask)) and 0 < len(self.unasked) <= AWAITED:
             await asyncio.wait([task], timeout=FIRST_PATIENCE)

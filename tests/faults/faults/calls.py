@@ -31,6 +31,9 @@ class Throttled(Fault):
             self._left = 3
         return self._refusal()
 
+    def after(self, name, call):
+        """A call that took this name only on its way can no longer be refused."""
+
     def _refusal(self):
         with self._lock:
             self._left -= 1
