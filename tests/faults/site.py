@@ -8,7 +8,6 @@ from pathlib import Path
 
 from services.lab.client import is_ready
 from services.lab.lab import Lab
-from services.lab.state import free_ports
 from shared.api import kinds, names
 from shared.api.objects import name_of
 from shared.runtime.watchdog import DEPOSED
@@ -91,7 +90,7 @@ class Site:
         with self._lock:
             for role in (role for role in roles if role in self._programs):
                 services, env = self._programs[role]
-                (port,) = free_ports(1)
+                port = self.stack.ports.reserve()
                 process = self.ground.zygote.run(
                     services,
                     env | {"RINGKEEPER_HTTP_PORT": str(port)},

@@ -225,5 +225,8 @@ def keep_evidence(site: Site) -> str:
     }
     (site.directory / "objects.json").write_text(json.dumps(objects, indent=1))
     (site.directory / "calls.txt").write_text("\n".join(site.gate.recording))
+    writes = (each for each in site.proxy.writes() if each.plural != kinds.SECRET.plural)
+    lines = (f"{each.status} {each.method} {each.path} {each.body.decode()}" for each in writes)
+    (site.directory / "writes.txt").write_text("\n".join(lines))
     (site.directory / "simulator.txt").write_text("\n".join(map(str, site.simulator.log())))
     return str(site.directory)

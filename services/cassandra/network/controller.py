@@ -43,6 +43,7 @@ class PolicyController(Controller[Snapshot, Never]):
             rules.ringkeeper_peers(settings.calls_from, settings.namespace),
             foreign.networks(owner, config_maps),
             foreign.refuses_adoption(owner, config_maps),
+            foreign.stored_record(owner, config_maps),
         )
 
     def plan(self, snapshot: Snapshot) -> Plan[Never]:

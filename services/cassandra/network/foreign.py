@@ -20,7 +20,7 @@ def may_list_members(config_map: Obj) -> bool:
 
 def refuses_adoption(owner: Obj, config_maps: Sequence[Obj]) -> bool:
     """Whether `adopt` was added to a cluster that has a ring already."""
-    if "adopt" in owner["spec"]["cassandra"] and (stored := _stored(owner, config_maps)):
+    if "adopt" in owner["spec"]["cassandra"] and (stored := stored_record(owner, config_maps)):
         with suppress(ValueError):  # the ring's planner says so
             record = read_record(stored)
             return record.adopting is None and record.phase is not Phase.PROVISIONING
@@ -30,7 +30,7 @@ def refuses_adoption(owner: Obj, config_maps: Sequence[Obj]) -> bool:
 def networks(owner: Obj, config_maps: Sequence[Obj]) -> list[str]:
     """By the record too, since a spec without `join` is refused while they remain."""
     wanted = _allowed(owner["spec"])
-    if stored := _stored(owner, config_maps):
+    if stored := stored_record(owner, config_maps):
         with suppress(
             ValueError, LookupError, TypeError, AttributeError
         ):  # the ring's planner says so
@@ -41,7 +41,7 @@ def networks(owner: Obj, config_maps: Sequence[Obj]) -> list[str]:
     return sorted(set(filter(None, map(_network, wanted))))
 
 
-def _stored(owner: Obj, config_maps: Sequence[Obj]) -> Obj | None:
+def stored_record(owner: Obj, config_maps: Sequence[Obj]) -> Obj | None:
     name = names.record_name(name_of(owner))
     return next((each for each in config_maps if name_of(each) == name), None)
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from typing import Never
 
 from services.cassandra.network import rules
-from shared.api import expose, labels, names, node
+from shared.api import expose, kinds, labels, names, node
 from shared.api.medusa import NETWORK_POLICY
 from shared.api.merging import converge, is_ours
 from shared.api.objects import Obj, is_deleting, labels_of, name_of
-from shared.api.steps import Delete, KubeStep, Plan
+from shared.api.steps import Confirm, ConfirmAbsent, Delete, KubeStep, Patch, Plan
 
 # No event tells of a policy that lacks our label.
 REREAD_SECONDS = 60.0
@@ -34,6 +34,7 @@ class Snapshot:
     ringkeeper: Sequence[Obj] = ()  # the peers that its services are
     foreign: Sequence[str] = ()  # the networks of members that others manage
     refuses_adoption: bool = False
+    record: Obj | None = None  # the ConfigMap that the last two were read from
 
 
 def policy_name(cluster: str, component: str = "cassandra", *place: str) -> str:
@@ -62,6 +63,10 @@ def plan(snapshot: Snapshot) -> Plan[Never]:
     steps: list[KubeStep] = []
     for name, policy in wanted.items():
         steps += converge(NETWORK_POLICY, policy, snapshot.policies.get(name), owner)
+    if any(isinstance(each, Patch) for each in steps):
+        # An old record beside a current policy would shut out the members that it lacks.
+        absent = ConfirmAbsent(kinds.CONFIG_MAP, names.record_name(name_of(owner)))
+        steps.insert(0, Confirm(kinds.CONFIG_MAP, snapshot.record) if snapshot.record else absent)
     steps += (
         Delete(NETWORK_POLICY, each)
         for name, each in snapshot.policies.items()

@@ -7,7 +7,7 @@ import pytest
 from services.cassandra.network import planner, rules
 from shared.api import kinds, labels
 from shared.api.objects import name_of
-from shared.api.steps import Create, Delete, Ownership
+from shared.api.steps import Confirm, ConfirmAbsent, Create, Delete, Ownership, Patch
 from shared.kube.ownership import stamped
 
 RINGKEEPER = {"app.kubernetes.io/name": "ringkeeper"}
@@ -131,3 +131,12 @@ def test_they_stay_as_they_are_until_unwanted(spec):
     assert planner.plan(replace(snapshot(paused=True, **spec), policies=policies)).steps == ()
     steps = planner.plan(replace(snapshot(**spec), policies=policies)).steps
     assert [type(each) for each in steps] == [Delete, Delete]
+
+
+@pytest.mark.parametrize("record", [{"metadata": {"name": "shop-ring"}}, None])
+def test_other_sites_are_shut_out_only_by_a_current_record(record):
+    policies = made(replace(snapshot(), foreign=["192.0.2.1/32"]))
+    proof, *rest = planner.plan(replace(snapshot(), policies=policies, record=record)).steps
+    absent = ConfirmAbsent(kinds.CONFIG_MAP, "shop-ring")
+    assert proof == (Confirm(kinds.CONFIG_MAP, record) if record else absent)
+    assert {type(each) for each in rest} == {Patch}

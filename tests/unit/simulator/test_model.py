@@ -356,6 +356,18 @@ def test_cleanup_before_a_repair_can_discard_the_last_copy(bench):
     assert bench.violations == {"data-lost"}
 
 
+@pytest.mark.parametrize(
+    ("datacenter", "keyspace", "is_a_breach"),
+    [("dc1", "shop", True), ("dc2", "shop", False), ("dc2", "system_traces", True)],
+)
+def test_cleanup_must_not_meet_a_movement_of_its_ranges(bench, datacenter, keyspace, is_a_breach):
+    bench.form("a")
+    bench.replicate("shop", dc1=1)
+    operations.member_of(bench.start("b", JOIN, datacenter=datacenter)).leaving = True
+    operations.cleanup(bench.world, bench.nodes["a"], keyspace)
+    assert ("cleanup-during-range-movement" in bench.violations) == is_a_breach
+
+
 def gate_of(dns):
     return Gate("b", "uid", "127.9.0.2", {"b.ring": "127.9.0.2", **dns}.get)
 

@@ -158,7 +158,10 @@ def cleanup(world: World, process: Process, name: str) -> Job:
         raise JavaError("RuntimeException", message)
     (keyspace,), member = replicated(process, [name]), member_of(process)
     ring = member.ring
-    if ring.joining or any(each.leaving for each in ring.members.values()):
+    moving = {each.settings.datacenter for each in ring.joining}
+    moving |= {each.datacenter for each in ring.members.values() if each.leaving}
+    # By datacenter, a keyspace's ranges here do not depend on the tokens elsewhere.
+    if member.datacenter in moving or (moving and keyspace.strategy == SIMPLE):
         world.violate(process.pod, Breach.CLEANUP_WHILE_MOVING, f"cleanup of {name}")
 
     def discard() -> None:

@@ -10,7 +10,7 @@ from shared.api.labels import MACHINE_POOL
 from shared.api.objects import is_deleting, labels_of, name_of
 from shared.api.operations import OperationType
 from shared.api.quantity import MIB, amount
-from shared.api.steps import Confirm, Create, Delete, Evict, Ownership, Patch
+from shared.api.steps import Confirm, Create, Delete, Evict, Patch
 from shared.workloads.pods import is_ready
 from tests.unit.ring.world.cassandra import SYSTEM
 from tests.unit.ring.world.controllers import NO_SUCH_ACCOUNT
@@ -19,7 +19,7 @@ from tests.unit.ring.world.replicas import ranges_of
 
 
 def check_fenced(plan):
-    """An effect that no stamp can refuse comes only after a write of the ring record."""
+    """Only a Service, which follows from the spec alone, is patched before the ring record."""
     for step in plan.steps:
         kind = getattr(step, "kind", None)
         target = getattr(step, "current", None) or getattr(step, "obj", None)
@@ -28,9 +28,9 @@ def check_fenced(plan):
             return
         if kind in (kinds.RING_TASK, kinds.RING_RESTORE):  # a receipt or a status
             continue
-        borrowed = isinstance(step, Patch) and step.ownership is Ownership.FOREIGN
-        unconditional = borrowed or isinstance(step, Create | Delete | Evict | StartJob)
-        assert not unconditional, f"{type(step).__name__} precedes any write of the record"
+        patches = isinstance(step, Patch) and kind != kinds.SERVICE
+        rests_on_it = patches or isinstance(step, Create | Delete | Evict | StartJob)
+        assert not rests_on_it, f"{type(step).__name__} precedes any write of the record"
 
 
 def check_step(world, step):
