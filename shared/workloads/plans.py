@@ -12,7 +12,7 @@ from shared.api.kinds import Kind
 from shared.api.merging import is_ours
 from shared.api.objects import Obj, annotations_of, is_deleting, labels_of, name_of
 from shared.api.report import Report, State
-from shared.api.steps import Create, Delete, KubeStep, Ownership, Patch, PatchOwner, Plan
+from shared.api.steps import Confirm, Create, Delete, KubeStep, Ownership, Patch, PatchOwner, Plan
 from shared.workloads import build, reports
 from shared.workloads.build import Child
 from shared.workloads.changes import steps_for
@@ -71,7 +71,7 @@ def plan(
         report = report.copy_with(
             state=State.RECONCILING, reason="Updating", message="Applying changes."
         )
-    return Plan((*steps, *then, *growth), report, wake_after)
+    return Plan((*_proof_of_record(view, steps), *steps, *then, *growth), report, wake_after)
 
 
 def withdraw(view: View) -> Plan[OwnStep]:
@@ -99,6 +99,14 @@ def withdraw(view: View) -> Plan[OwnStep]:
         if _is_retained(kind, obj)
     ]
     return Plan((*erasures, *release))
+
+
+def _proof_of_record(view: View, steps: Sequence[KubeStep]) -> tuple[Confirm, ...]:
+    """An old ring record beside a current Deployment would restart or remove its pods."""
+    stored = view.get(kinds.CONFIG_MAP, names.record_name(view.cluster))
+    changes = (each for each in steps if isinstance(each, Patch | Delete))
+    disturbs = any(each.kind == kinds.DEPLOYMENT for each in changes)
+    return (Confirm(kinds.CONFIG_MAP, stored),) if stored and disturbs else ()
 
 
 def _owned_children(view: View) -> list[Obj]:

@@ -10,7 +10,7 @@ from shared.api import kinds, names, node
 from shared.api.objects import Obj
 from shared.api.phrases import listed
 from shared.api.report import Concern, Report, State
-from shared.api.steps import Create, Patch, Plan
+from shared.api.steps import Confirm, Create, Patch, Plan
 from shared.workloads import plans, pods, reports
 from shared.workloads.build import Child
 from shared.workloads.intent import intent_of, plain
@@ -92,6 +92,8 @@ def _heap_problem(view: View, workload: Child) -> Report | None:
 
 def _risk(step: object) -> int:
     """The API server may refuse what a user wrote, and that must not keep repairs from pausing."""
+    if isinstance(step, Confirm):  # of the record, for the Deployment's sake
+        return 1
     if not isinstance(step, Create | Patch):
         return 0
     return {kinds.DEPLOYMENT: 1, kinds.INGRESS: 2}.get(step.kind, 0)

@@ -192,7 +192,7 @@ def test_a_new_password_restarts_it_and_keeps_its_signing_key(scene):
     before = scene.objects[kinds.SECRET][f"{NAME}-env"]["data"]
     scene.secrets[NAME] = LOGIN | {"password": "other"}
     steps = scene.apply(scene.plan(keyspaces=None))
-    assert [each.kind for each in steps] == [kinds.SECRET, kinds.DEPLOYMENT]
+    assert [each.kind for each in steps] == [kinds.SECRET, kinds.CONFIG_MAP, kinds.DEPLOYMENT]
     after = scene.objects[kinds.SECRET][f"{NAME}-env"]["data"]
     assert {key for key in after if after[key] != before[key]} == {"REAPER_CASS_AUTH_PASSWORD"}
 
@@ -285,7 +285,8 @@ def test_a_spec_that_kubernetes_may_refuse_comes_after_the_pause(scene):
     scene.record(operations=[JOIN])
     scene.edit(reaper={"podTemplate": {"spec": {"priority": "x"}}, "ingress": {"enabled": True}})
     order = [getattr(each, "kind", type(each)) for each in scene.plan(schedule()).steps]
-    assert order == [kinds.CONFIG_MAP, commands.SetState, kinds.DEPLOYMENT, kinds.INGRESS]
+    assert order[:2] == [kinds.CONFIG_MAP, commands.SetState]
+    assert order[2:] == [kinds.CONFIG_MAP, kinds.DEPLOYMENT, kinds.INGRESS]
 
 
 @pytest.mark.parametrize("state", ["Joining", "Leaving"])

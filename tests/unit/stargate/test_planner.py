@@ -14,7 +14,7 @@ from shared.api.merging import overlay
 from shared.api.objects import name_of
 from shared.api.operations import Footprint, Stop
 from shared.api.record import DATA_KEY, DatacenterState
-from shared.api.steps import Create, Delete, Patch
+from shared.api.steps import Confirm, Create, Delete, Patch
 from shared.api.tls import TlsStage
 from shared.kube.ownership import stamped
 from shared.runtime.component import COMPONENT_KINDS
@@ -176,7 +176,9 @@ def test_a_stopped_datacenter_without_the_keyspace_keeps_no_other_from_being_rea
 def test_no_coordinator_outlives_a_restore(bench):
     before = bench.started().store.all(kinds.DEPLOYMENT)
     bench.record = bench.record.copy_with(restores=1)
-    assert len(bench.run().steps) == len(before)
+    proof, *restarts = bench.run().steps
+    assert (type(proof), name_of(proof.current)) == (Confirm, "shop-ring")
+    assert len(restarts) == len(before)
     operation = Stop(cause="", since=bench.store.now, footprint=Footprint(whole_ring=True))
     bench.record = bench.record.copy_with(operations=(operation,))
     assert bench.run().steps == (), "the ring serves during the download"
