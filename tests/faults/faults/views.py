@@ -4,6 +4,7 @@ import copy
 import time
 
 from shared.api import kinds
+from shared.api.drills import drilled_cluster
 from shared.api.objects import is_deleting, name_of
 from tests.faults.faults.base import EXPOSURE, USERS_KINDS, AtEndOnly, Fault, Throughout, wait_for
 from tests.faults.site import CONTROLLERS, WATCHER
@@ -120,7 +121,9 @@ class Unobserved(Fault):
         site = self.site
         for kind in (kinds.K8SSANDRA, kinds.MACHINE_DEPLOYMENT):
             for obj in site.kube.list(kind, site.namespace):
-                for spec in () if is_deleting(obj) else (_smaller(obj["spec"]), obj["spec"]):
+                if is_deleting(obj) or drilled_cluster(obj):  # an edit rightly fails a drill
+                    continue
+                for spec in (_smaller(obj["spec"]), obj["spec"]):
                     site.kube.patch(kind, name_of(obj), {"spec": spec}, site.namespace)
         time.sleep(EXPOSURE)
         site.proxy.expire_watches()
