@@ -111,7 +111,8 @@ class Unobserved(Fault):
     """Events are held across a shrink and its reversal, and then lost to a 410."""
 
     name = "unobserved"
-    causes = ("patch configmaps/demo-ring",)  # the record is stamped with the new generation
+    # Each record is stamped with the new generation.
+    causes = tuple(f"patch configmaps/{each}-ring" for each in ("demo", "far", "staging"))
 
     def strike(self):
         self.site.proxy.hold_events()

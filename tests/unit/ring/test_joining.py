@@ -7,6 +7,7 @@ import pytest
 
 from services.cassandra.manifests.exposing import may_serve
 from services.cassandra.model import commands
+from services.cassandra.model.intent import intent_of
 from services.cassandra.model.ring import Keyspace, WorkType
 from services.cassandra.model.survey import NoSurvey
 from services.cassandra.planning import planner
@@ -425,6 +426,14 @@ def test_empty_replicas_of_the_roles_never_make_up_a_quorum():
     world.run_until(lambda _: "dc1" in world.replicas("system_auth"))
     assert world.replicas("system_auth") == {"old": 1, "dc1": 1}
     assert world.settle().replicas("system_auth") == {"old": 1, "dc1": 3}
+
+
+def test_no_member_reads_one_replica_of_the_roles_when_an_empty_one_is_added():
+    world = Guest(datacenter(size=2), theirs={"old": 1})
+    world.run_until(lambda _: world.replicas("system_auth").get("dc1") == 2)
+    assert ("system_auth", "dc1") in world.cassandra.empty_replicas
+    assert not any(intent_of(pod).auth_reads_one for pod in world.store.all(kinds.POD).values())
+    assert world.settle().record.datacenters["dc1"].auth_reads_one
 
 
 def test_a_source_without_a_system_keyspace_is_refused():

@@ -54,7 +54,15 @@ def adjust_system_replication(state: ClusterState) -> Offer:
     if state.snapshot.cql.keyspaces is None:
         return Decision(wait=gates.READING_KEYSPACES)
     wanted = _next_system_replication(state)
-    return Proposal(OWNERSHIP, lambda _: _begin_system_change(state, wanted)) if wanted else None
+    if not wanted or (_auth_rises(state, wanted) and _still_reads_one(state)):
+        return None
+    return Proposal(OWNERSHIP, lambda _: _begin_system_change(state, wanted))
+
+
+def _still_reads_one(state: ClusterState) -> bool:
+    """Such a member could check a password against the empty replica alone."""
+    changes = state.live_changes.items()
+    return any(change.auth_reads_one is False and pod in state.up for pod, change in changes)
 
 
 def auth_reads(state: ClusterState) -> RingRecord:
@@ -102,11 +110,15 @@ def _next_system_replication(state: ClusterState) -> Replication:
 
 def _begin_system_change(state: ClusterState, wanted: Replication) -> Decision:
     cause = "the system keyspaces follow the datacenters' sizes"
-    before, after = replicas_of(state.snapshot.cql.keyspaces or {}, AUTH), wanted.get(AUTH, {})
     record = state.record
-    if any(count > before.get(datacenter, 0) for datacenter, count in after.items()):
-        record = _add_auth_repair(state, after, cause)
+    if _auth_rises(state, wanted):
+        record = _add_auth_repair(state, wanted[AUTH], cause)
     return begin_replicating(state, record, wanted, cause)
+
+
+def _auth_rises(state: ClusterState, wanted: Replication) -> bool:
+    before, after = replicas_of(state.snapshot.cql.keyspaces or {}, AUTH), wanted.get(AUTH, {})
+    return any(count > before.get(datacenter, 0) for datacenter, count in after.items())
 
 
 def lowered_for(state: ClusterState, datacenter: str, members: int) -> Replication:
