@@ -1,4 +1,4 @@
-"""The cache of tasks can lag behind the record, so neither it nor its silence is believed."""
+"""Tasks and pods can lag behind the record, so neither they nor their absence is believed."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -37,3 +37,13 @@ def test_a_result_is_kept_for_a_task_that_the_cache_lacks():
     world.add_task("flush")
     world.run_until(lambda _: world.record.task_results)
     assert without_tasks(world, later=timedelta(days=30)) == ()
+
+
+def test_pods_are_exempt_from_the_budget_only_on_proof_that_they_are_gone():
+    snapshot = scenes.ready().snapshot()
+    past = replace(snapshot, pods={scenes.A: snapshot.pods[scenes.A]}, views={})
+    steps = planner.plan(past).steps
+    narrowing = [each.kind for each in steps].index(kinds.BUDGET)
+    assert steps[1:narrowing] == tuple(
+        ConfirmAbsent(kinds.POD, pod) for pod in (scenes.B, scenes.C)
+    )

@@ -4,15 +4,15 @@ A budget can only count pods, so at rest it lets any one go. Once one is down, o
 pods that may go with it are exempt, and all the others must stay.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from services.cassandra.manifests import children as build
 from services.cassandra.model.members import Health
 from services.cassandra.planning.cluster_state import ClusterState
-from services.cassandra.planning.decision import Step
+from services.cassandra.planning.decision import Step, as_seen
 from services.cassandra.planning.scheduler import admission
 from shared.api import kinds
-from shared.api.merging import converge
+from shared.api.merging import converge, overlay
 from shared.api.objects import Obj, annotations_of, is_deleting, uid_of
 from shared.api.operations import Join, Operation, Replace
 from shared.api.steps import Ownership, Patch
@@ -27,6 +27,20 @@ def budget_steps(state: ClusterState) -> Iterator[Step]:
     current = state.snapshot.budgets.get(state.cluster)
     yield from converge(kinds.BUDGET, _budget(state, current), current, state.snapshot.owner)
     yield from _marks(state)
+
+
+def proofs(state: ClusterState, steps: Iterable[Step]) -> Iterator[Step]:
+    """Pods that are seen as they once were would be exempt, and could be evicted together."""
+    for step in steps:
+        if isinstance(step, Patch) and step.kind == kinds.BUDGET:
+            gained = _exempt(overlay(step.current, step.changes)) - _exempt(step.current)
+            for pod in sorted(gained.intersection(state.down)):
+                yield as_seen(kinds.POD, pod, state.snapshot.pods)
+
+
+def _exempt(budget: Obj) -> set[str]:
+    rules = (budget["spec"].get("selector") or {}).get("matchExpressions") or ()
+    return {pod for each in rules for pod in each.get("values") or ()}
 
 
 def widening_steps(state: ClusterState) -> Iterator[Step]:

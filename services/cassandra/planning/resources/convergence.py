@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from services.cassandra.model.writes import FailedWrite, Write, target_of, write_id
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Stall, Step, Wait
-from services.cassandra.planning.resources import children, relabelling, stateful_sets
+from services.cassandra.planning.resources import budgets, children, relabelling, stateful_sets
 from shared.api.merging import overlay
 from shared.api.objects import Obj, version_of
 from shared.api.phrases import listed
@@ -41,6 +41,7 @@ def converge_children(state: ClusterState) -> Convergence:
         elif isinstance(step, Patch):
             overridden.append(Concern(reason="Overridden", message=_not_kept(step)))
             retries += [step] * failure.is_due
+    steps[:0] = budgets.proofs(state, tuple(steps))
     return Convergence(tuple(steps), next(iter(refusals), None), tuple(overridden), tuple(retries))
 
 
