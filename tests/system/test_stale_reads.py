@@ -50,7 +50,12 @@ def changes(proxy, plural):
         pytest.param(OWNER, True, False, "cassandra", "owner", id="and a wiped bus"),
         pytest.param(OWNER, True, True, "cassandra", "fence", id="and stale reads"),
         pytest.param(
-            {*OWNER, "configmaps"}, True, True, "cassandra", "fence", id="and a stale journal"
+            {*OWNER, "configmaps"},
+            True,
+            True,
+            "cassandra",
+            "precondition",
+            id="and a stale journal",
         ),
     ],
 )
