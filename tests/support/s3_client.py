@@ -24,7 +24,11 @@ class S3:
     secret_key: str
 
     def signed(self, method, name, body=None, query=""):
-        """Ask about an object of the bucket, with AWS's signature 4. Gives the status and body."""
+        """Ask about an object of the bucket. Gives the status and body."""
+        return request(self.host, method, *self.signature(method, name, body, query), body)
+
+    def signature(self, method, name, body=None, query=""):
+        """The target and headers of that request, by AWS's signature 4."""
         path, now = quote(f"/backups/{name}".rstrip("/")), f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
         digest = hashlib.sha256(body or b"").hexdigest()
         headers = {"host": self.host, "x-amz-content-sha256": digest, "x-amz-date": now}
@@ -39,7 +43,7 @@ class S3:
             f"AWS4-HMAC-SHA256 Credential={self.access_key}/{scope}, "
             f"SignedHeaders={names}, Signature={key.hex()}"
         )
-        return request(self.host, method, f"{path}?{query}" if query else path, headers, body)
+        return f"{path}?{query}" if query else path, headers
 
     def put(self, name, body):
         """No name and no body make the bucket."""

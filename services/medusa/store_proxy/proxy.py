@@ -4,6 +4,8 @@ import asyncio
 import hmac
 import logging
 import re
+import socket
+import struct
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from http import HTTPStatus
@@ -24,12 +26,19 @@ _OF_ONE_CONNECTION = {"connection", "expect", "keep-alive", "transfer-encoding",
 def new_session() -> aiohttp.ClientSession:
     """A client that adds nothing and changes nothing, since requests are signed."""
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, force_close=True),
+        connector=aiohttp.TCPConnector(limit=0, force_close=True, socket_factory=_resetting_socket),
         timeout=aiohttp.ClientTimeout(sock_connect=5, sock_read=300),
         auto_decompress=False,
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
     )
+
+
+def _resetting_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """SeaweedFS takes an orderly close for the end of an upload, and would store a part."""
+    link = socket.socket(*address[:3])
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    return link
 
 
 class Proxy:

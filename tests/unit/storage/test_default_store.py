@@ -7,10 +7,11 @@ import re
 import shutil
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from http.client import HTTPException
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 import pytest
@@ -111,6 +112,18 @@ def test_the_access_key_alone_is_not_enough(store, method, body):
     store.s3.put("after a refusal/é+%41", b"y")
     assert store.s3.get("after a refusal/é+%41") == b"y"
     assert store.s3.get("kept") == b"stored rows"
+
+
+@pytest.mark.parametrize("sent", [10, 600_000, 12_000_000])
+def test_an_upload_that_breaks_off_changes_nothing(store, sent):
+    name, body = f"broken-off-{sent}", bytes(sent * 2)
+    store.s3.put(name, b"earlier")
+    path, headers = store.s3.signature("PUT", name, body)
+    with closing(HTTPConnection(store.s3.host)) as connection:
+        connection.request("PUT", path, body[:sent], headers | {"Content-Length": len(body)})
+        time.sleep(0.5)  # for the proxy to pass on what it has
+    time.sleep(1)  # nothing tells when SeaweedFS has dealt with it
+    assert store.s3.get(name) == b"earlier"
 
 
 def test_writes_survive_sigkill(store):
