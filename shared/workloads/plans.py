@@ -131,12 +131,14 @@ def _sparing_claims(view: View, steps: Sequence[KubeStep]) -> tuple[list[KubeSte
 
 def _clash(view: View, wanted: Sequence[Child]) -> Report | None:
     """The fence tells owners apart, but not one owner's components: release 0.1.0 let a
-    datacenter's Service take the name of the default backup store's."""
-    for each in wanted:
-        current = view.get(each.kind, each.name)
-        holder = labels_of(current).get(labels.COMPONENT) if current else None
-        if holder not in (None, labels_of(each.obj).get(labels.COMPONENT)):
-            message = f"{each.kind.name} {each.name} belongs to this cluster's {holder}."
+    datacenter's Service take the name of the default backup store's.
+
+    Any other child with another component's label has only been edited, and gets its own back.
+    """
+    for each in (each for each in wanted if each.kind == kinds.SERVICE):
+        marks = labels_of(view.get(each.kind, each.name) or each.obj)
+        if marks.get(labels.COMPONENT) == "cassandra" and labels.DATACENTER in marks:
+            message = f"Service {each.name} belongs to datacenter {marks[labels.DATACENTER]}."
             return reports.stalled("NameTaken", f"{message} Disable {view.component}.")
     return None
 

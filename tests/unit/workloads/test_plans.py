@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from shared.api import kinds, labels
-from shared.api.objects import name_of
+from shared.api.objects import labels_of, name_of
 from shared.api.report import State
 from shared.api.steps import Delete, Ownership
 from shared.workloads import build, containers, plans, reports
@@ -218,9 +218,18 @@ def test_a_later_namesake_adopts_what_was_kept_without_rewriting_it(shelf):
     }
 
 
-def test_another_components_object_is_left_alone(shelf):
-    shelf.change(kinds.SERVICE, NAME, {"metadata": {"labels": {labels.COMPONENT: "cassandra"}}})
+def test_a_datacenters_service_is_left_alone(shelf):
+    marks = {labels.COMPONENT: "cassandra", labels.DATACENTER: "grafana"}
+    shelf.change(kinds.SERVICE, NAME, {"metadata": {"labels": marks}})
     assert (plan(shelf).steps, plan(shelf).report.reason) == ((), "NameTaken")
+
+
+@pytest.mark.parametrize("value", ["cassandra", "database"])
+@pytest.mark.parametrize("kind", [kinds.SERVICE, kinds.DEPLOYMENT, kinds.CLAIM, kinds.ROLE])
+def test_an_edited_component_label_is_put_back(shelf, kind, value):
+    shelf.change(kind, NAME, {"metadata": {"labels": {labels.COMPONENT: value}}})
+    settle(shelf)
+    assert labels_of(shelf.objects[kind][NAME])[labels.COMPONENT] == "grafana"
 
 
 def test_text_is_not_expanded_by_the_kubelet():
