@@ -127,9 +127,9 @@ def judge_history(found: Outcome, clean: Outcome, *, rewound: bool) -> list[Viol
 
 
 def of_spec(objects: Picture) -> Picture:
-    """Without what requests other than the spec have left behind."""
-    return {
-        path: value
-        for path, value in objects.items()
-        if not path.startswith(_REQUESTS) and _NOTED_BY_REQUESTS.isdisjoint(path.split())
-    }
+    return {path: value for path, value in objects.items() if is_of_spec(path)}
+
+
+def is_of_spec(path: str) -> bool:
+    """False for what requests other than the spec have left behind."""
+    return not path.startswith(_REQUESTS) and _NOTED_BY_REQUESTS.isdisjoint(path.split())

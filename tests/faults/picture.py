@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 
 import orjson
 
@@ -16,8 +17,8 @@ from tests.faults.site import Site
 
 Picture = dict[str, object]  # a path to the value there
 
+_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ARBITRARY = (
-    (re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"), "<an unknown id>"),
     (re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|\+00:00)"), "<a time>"),
     (re.compile(r"\b\d+\.\d+\.\d+\.\d+\b"), "<an address>"),
     (re.compile(r"(<namespace>-[-a-z0-9]+)-[0-9a-f]{8}\b"), r"\1"),
@@ -54,20 +55,23 @@ def of_objects(site: Site) -> Picture:
     objects = site.history.objects.copy()
     known = {uid_of(obj): f"<uid of {kind} {name}>" for (kind, name), obj in objects.items()}
     known |= {each.host_id: f"<host of {each.pod}>" for each in site.simulator.members()}
-    known[site.namespace] = "<namespace>"
     found: Picture = {}
     namesakes: Counter[str] = Counter()
     for (kind, name), obj in sorted(objects.items()):
         text = orjson.dumps(_essence(kind, obj)).decode()
-        for value, meaning in known.items():
-            text = text.replace(value, meaning)
-        for pattern, meaning in _ARBITRARY:
-            text = pattern.sub(meaning, text)
+        text = _ID.sub(lambda each: known.get(each[0], "<an unknown id>"), text)
         title = f"{kind} {steady(name)}"
         title += "'" * namesakes[title]
         namesakes[title.rstrip("'")] += 1
-        found.update(_leaves(title, orjson.loads(steady(text))))
+        found.update(_of_object(title, text.replace(site.namespace, "<namespace>")))
     return found
+
+
+@lru_cache(maxsize=4096)  # most objects are the same from one look to the next
+def _of_object(title: str, text: str) -> Picture:
+    for pattern, meaning in _ARBITRARY:
+        text = pattern.sub(meaning, text)
+    return dict(_leaves(title, orjson.loads(steady(text))))
 
 
 def of_ring(site: Site) -> Picture:

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from services.lab.client import ApiError
@@ -15,7 +15,7 @@ from shared.cql.client import CqlError
 from tests.faults import picture
 from tests.faults.calls import steady
 from tests.faults.faults.base import wait_for
-from tests.faults.oracles import Outcome, Violation, of_spec
+from tests.faults.oracles import Outcome, Violation, is_of_spec
 from tests.faults.people import advice
 from tests.faults.people.complaints import Complaint, complaints_of
 from tests.faults.people.objects import is_member
@@ -45,11 +45,12 @@ def objects_of(site: Site) -> picture.Picture:
 
 
 def _ours(objects: picture.Picture) -> picture.Picture:
-    return {
-        path: value
-        for path, value in of_spec(objects).items()
-        if not (path.startswith(_MOVING) or _KUBERNETES_OWN.match(path))
-    }
+    return {path: value for path, value in objects.items() if _is_compared(path)}
+
+
+@cache
+def _is_compared(path: str) -> bool:
+    return is_of_spec(path) and not (path.startswith(_MOVING) or _KUBERNETES_OWN.match(path))
 
 
 class Undo(NamedTuple):

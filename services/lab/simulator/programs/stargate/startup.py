@@ -2,6 +2,7 @@
 
 import ipaddress
 import shlex
+from functools import lru_cache
 
 import yaml
 from cryptography.hazmat.primitives.serialization import pkcs12
@@ -57,12 +58,17 @@ def _encryption(box: Box, path_property: str, section: str) -> Obj:
     for store in ("keystore", "truststore") if options else ():
         _file(box, options.get(store, f"conf/.{store}"))
     if options:
-        password = str(options.get("keystore_password", "cassandra")).encode()
-        try:
-            pkcs12.load_key_and_certificates(_file(box, options["keystore"]), password)
-        except ValueError:
-            raise Refusal("java.io.IOException: keystore password was incorrect") from None
+        password = str(options.get("keystore_password", "cassandra"))
+        _check_keystore(_file(box, options["keystore"]), password)
     return options
+
+
+@lru_cache  # opening one takes long enough to hold up every other simulated pod
+def _check_keystore(keystore: bytes, password: str) -> None:
+    try:
+        pkcs12.load_key_and_certificates(keystore, password.encode())
+    except ValueError:
+        raise Refusal("java.io.IOException: keystore password was incorrect") from None
 
 
 def _file(box: Box, path: str) -> bytes:
