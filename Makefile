@@ -1,6 +1,7 @@
 # Needs Python 3.11 or newer, with pip. Everything else is installed on first use.
 PYTHON ?= python3
 JOBS ?= 3
+REAL_JOBS ?= 2
 UV_VERSION := 0.13.15
 UV := .tools/uv-$(UV_VERSION)/bin/uv
 BIN := .venv/bin
@@ -78,7 +79,7 @@ test-long: install ## Run the tests that `make test` has no time for, with some 
 	$(WITH_LAB) --fallback $(PYTEST) tests/real/test_open_ports.py
 
 test-real: install ## Run every test on real Cassandra
-	$(WITH_LAB) --fallback $(PYTEST) tests/real
+	$(PYTEST) tests/real -n $(REAL_JOBS) --dist loadfile --no-loadscope-reorder $(REAL_FLAGS)
 
 test-guards: install ## Switch protections off, and expect the fault harnesses to fail
 	$(WITH_LAB) --simulate $(PYTEST) tests/faults/test_blindness.py tests/faults/people

@@ -56,11 +56,10 @@ def workload(cluster, loaded):
 
 
 @pytest.fixture(autouse=True)
-def _nothing_fails_or_is_lost(cluster, loaded, workload, stack, request, capsys):
+def _nothing_fails_or_is_lost(cluster, loaded, workload, stack, measured):
     started = time.monotonic()
     yield
-    with capsys.disabled():
-        print(f"\n{request.node.name}: {time.monotonic() - started:.0f} s, {workload.summary()}")
+    measured(f"{time.monotonic() - started:.0f} s, {workload.summary()}")
     workload.verify()
     sample = {key: loaded[key] for key in range(0, ROWS, 20)}  # the last test reads them all
     assert blobs.checksums(cluster, "bulk.blobs", sample) == sample

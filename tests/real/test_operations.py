@@ -1,5 +1,7 @@
 """A week of operations on real Cassandra, under load. The tests share one ring, in order."""
 
+import time
+
 import pytest
 
 from shared.api import kinds
@@ -29,10 +31,10 @@ def workload(cluster):
 
 
 @pytest.fixture(autouse=True)
-def _nothing_is_lost(workload, stack, request, capsys):
+def _nothing_is_lost(workload, stack, measured):
+    started = time.monotonic()
     yield
-    with capsys.disabled():
-        print(f"\nafter {request.node.name}, {workload.summary()}")
+    measured(f"{time.monotonic() - started:.0f} s, {workload.summary()}")
     workload.verify()
 
 

@@ -40,13 +40,10 @@ def workload(cluster):
 
 
 @pytest.fixture(autouse=True)
-def _no_request_fails(workload, stack, request, capsys):
+def _no_request_fails(workload, stack, measured):
     started = time.monotonic()
     yield
-    with capsys.disabled():
-        print(
-            f"\n{request.node.name} took {time.monotonic() - started:.0f} s; {workload.summary()}"
-        )
+    measured(f"{time.monotonic() - started:.0f} s, {workload.summary()}")
     workload.verify()
     assert not workload.failed_requests
 

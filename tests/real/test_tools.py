@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from services.lab.network import outside
 from shared.api import node
 from shared.api.objects import uid_of
 from tests.support import data, memberships, release
@@ -23,10 +24,10 @@ ODD_WORD = "a b&command=c+%41;$(id)'é"
 SSTABLE = "$(ls /var/lib/cassandra/data/system/local-*/*-Data.db | head -n 1)"
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def _release_is_built(lab):
-    """Before the test enters the lab's network, from which no package can be fetched."""
-    release._helper_image(lab, (release._installation() / "venv/bin/python", "-I"))
+    with outside():
+        release._helper_image(lab, (release._installation() / "venv/bin/python", "-I"))
 
 
 @contextmanager

@@ -47,12 +47,11 @@ def workload(cluster):
 
 
 @pytest.fixture(autouse=True)
-def _nothing_is_lost(workload, kube, stack, request, capsys):
+def _nothing_is_lost(workload, kube, stack, measured):
     started = time.monotonic()
     yield
     print(describe(kube, stack.namespace))
-    with capsys.disabled():
-        print(f"\n{request.node.name}: {time.monotonic() - started:.0f} s, {workload.summary()}")
+    measured(f"{time.monotonic() - started:.0f} s, {workload.summary()}")
     workload.verify()
 
 

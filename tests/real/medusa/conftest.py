@@ -3,7 +3,7 @@
 import pytest
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def _images(lab):
     for image in ("medusa", "seaweedfs"):
         lab.add_image(image)

@@ -43,8 +43,6 @@ pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
 @pytest.fixture(scope="module")
 def stack(lab, kube, tmp_path_factory):
-    for image in ("medusa", "seaweedfs"):
-        lab.add_image(image)
     directory = tmp_path_factory.mktemp("stack")
     with fresh_namespace(kube) as namespace, Stack(lab, namespace, directory) as stack:
         stack.start(*SERVICES)

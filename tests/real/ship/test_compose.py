@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from services.lab.errors import LabError
+from services.lab.network import outside
 from services.lab.state import free_ports
 from shared.api.kinds import LEASE
 from shared.api.services import SERVICES
@@ -24,9 +25,10 @@ pytestmark = [pytest.mark.long, pytest.mark.exclusive, pytest.mark.timeout(900)]
 IMAGE = "ringkeeper.local/ringkeeper:compose"
 
 
-@pytest.fixture(scope="session")
-def parts(lab):
-    return Parts()
+@pytest.fixture(scope="module")
+def parts():
+    with outside():
+        return Parts()
 
 
 @pytest.fixture
@@ -43,7 +45,7 @@ def get(port, path):
         return answer.read().decode()
 
 
-def test_compose_brings_a_cluster_to_ready(lab, kube, namespace, parts, docker, tmp_path, capsys):
+def test_compose_brings_a_cluster_to_ready(lab, kube, namespace, parts, docker, tmp_path, measured):
     (port,) = free_ports(1)
     env = {
         "RINGKEEPER_IMAGE": IMAGE,
@@ -105,8 +107,7 @@ def test_compose_brings_a_cluster_to_ready(lab, kube, namespace, parts, docker, 
         with pytest.raises(LabError, match="already serves this cluster: another holds"):
             compose("run", "--rm", "--no-deps", "setup")
         kube.delete(LEASE, "ringkeeper-cassandra", namespace)
-        with capsys.disabled():
-            print(f"\nbuilt and healthy in {healthy - started:.0f} s")
+        measured(f"built and healthy in {healthy - started:.0f} s")
     except BaseException:
         print(compose("ps", "--all"), compose("logs", "--tail=8"))
         raise

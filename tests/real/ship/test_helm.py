@@ -17,6 +17,7 @@ import yaml
 from services.lab import images, python_layers
 from services.lab.client import NAMESPACE
 from services.lab.commands import run
+from services.lab.network import outside
 from services.watcher.bindings import BOUND_BY
 from shared.api import kinds, labels
 from shared.api.kinds import CRD
@@ -92,16 +93,16 @@ class Release:
         print(self.logs("--tail=25"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def rebuilt_image(lab, tmp_path_factory):
     """From changed source, including the script that the init container gives to members."""
-    lab.add_image("nats")
     source = tmp_path_factory.mktemp("source")
     for package in python_layers.PACKAGES:
         shutil.copytree(CHECKOUT / package, source / package)
     with (source / "services/cassandra/node/start.sh").open("a") as script:
         script.write("# A later release.\n")
-    with pytest.MonkeyPatch.context() as patch:
+    with outside(), pytest.MonkeyPatch.context() as patch:
+        lab.add_image("nats")
         patch.setattr(python_layers, "SOURCE_ROOT", source)
         built = images.build(())
     lab.load(built.small)
@@ -191,7 +192,7 @@ def description(kube):
     return version["schema"]["openAPIV3Schema"]["description"]
 
 
-def test_install_brings_a_ring_to_ready(lab, kube, release, cluster, tmp_path, capsys):
+def test_install_brings_a_ring_to_ready(lab, kube, release, cluster, tmp_path, measured):
     chart = copy_of_chart(tmp_path / "chart")
     crds = chart / "files/crds/ringkeeper.yaml"
     crds.write_text(crds.read_text().replace(DESCRIPTION, OLD_DESCRIPTION))
@@ -207,11 +208,10 @@ def test_install_brings_a_ring_to_ready(lab, kube, release, cluster, tmp_path, c
         assert accounts == [f"ringkeeper-{service}"] * 2
     example = yaml.safe_load((CHECKOUT / "deploy/examples/single-node.yaml").read_text())
     cluster.apply(example).ready()
-    with capsys.disabled():
-        print(f"\ninstall {installed - started:.0f} s, ring {time.monotonic() - installed:.0f} s")
+    measured(f"install {installed - started:.0f} s, ring {time.monotonic() - installed:.0f} s")
 
 
-def test_a_scale_up_outlives_its_leaders_and_a_nats_server(release, cluster, capsys):
+def test_a_scale_up_outlives_its_leaders_and_a_nats_server(release, cluster, measured):
     cluster.edit(datacenter(size=3)).operating("Join")
     for service in ("cassandra", "watcher", "nats"):
         victim = eventually(lambda service=service: release.leader(service))
@@ -219,8 +219,7 @@ def test_a_scale_up_outlives_its_leaders_and_a_nats_server(release, cluster, cap
         release.kill(victim)
         killed = time.monotonic()
         carry_out_an_edit(cluster)
-        with capsys.disabled():
-            print(f"\nkilling {victim} stalled work for {time.monotonic() - killed:.1f} s")
+        measured(f"killing {victim} stalled work for {time.monotonic() - killed:.1f} s")
         assert service == "nats" or release.leader(service) != victim
     cluster.idle()
     assert len(cluster.cql("SELECT peer FROM system.peers")) == 2
