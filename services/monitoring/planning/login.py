@@ -37,12 +37,16 @@ def secrets(view: View) -> list[Child]:
 
 
 def lacking(view: View) -> Obj | None:
-    """The template, or the operator's resource, of a Prometheus that runs without a login."""
+    """The template, or the operator's resource, of a Prometheus that runs without a login.
+
+    One whose intent an edit has spoiled is about to be replaced, and must not restart Grafana.
+    """
     name = names.child_name(view.cluster, "prometheus")
     deployment = view.get(kinds.DEPLOYMENT, name)
     found = [*view.of(monitoring.PROMETHEUS, "prometheus")]
     found += [deployment["spec"]["template"]] if deployment else []
-    return next((each for each in found if not _settings(each).get(SETTING)), None)
+    readable = filter(intent_of, found)
+    return next((each for each in readable if not _settings(each).get(SETTING)), None)
 
 
 def was_declined(holder: Obj) -> bool:
