@@ -13,6 +13,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from services.monitoring import login_proxy
 from shared.api import kinds, monitoring
 from shared.api.report import State
+from shared.workloads.intent import INTENT
 from tests.unit.monitoring.test_planning import World
 
 both_ways = pytest.mark.parametrize("crds", [False, True])
@@ -55,6 +56,12 @@ def test_a_new_one_has_it_and_grafana_follows(crds):
             "datasources"
         ]
         assert source["secureJsonData"] == {"basicAuthPassword": "$PROMETHEUS_PASSWORD"}
+
+
+def test_a_spoiled_intent_of_prometheus_does_not_take_grafanas_login():
+    world = World("prometheus", False).running()
+    world.one(kinds.DEPLOYMENT)["spec"]["template"]["metadata"]["annotations"][INTENT] += "x"
+    assert "shop-prometheus-reader" in json.dumps(grafana_beside(world).one(kinds.DEPLOYMENT))
 
 
 def as_in_release_0_1(value):
