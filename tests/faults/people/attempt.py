@@ -180,7 +180,7 @@ class Attempt:
         if self.workload.rows is not None:
             try:
                 self._rows = medusa.read(self.cluster, "shop")
-            except CqlError as error:  # as when Kubernetes has yet to notice a lost node
+            except (ApiError, CqlError) as error:  # as when a loss has yet to be noticed
                 return [f"it says Ready, but a read from every replica fails: {error}"]
         if not compare or self.expected is None:
             return []

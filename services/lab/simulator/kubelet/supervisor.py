@@ -12,7 +12,7 @@ from services.lab.simulator.kubelet.mirror import RETRY
 from services.lab.simulator.kubelet.site import Site
 from services.lab.simulator.kubelet.status import Container
 from services.lab.simulator.programs import Program
-from shared.api.objects import Obj
+from shared.api.objects import Obj, is_deleting
 from shared.kube.errors import KubeError
 
 FIRST_BACKOFF = 0.2
@@ -54,6 +54,9 @@ class Supervisor:
             ending = await self._attempt(box, to_completion)
             if ending is None:
                 return
+            if is_deleting(self._host.pod):
+                # A task group drops a cancellation that arrives together with a failure.
+                raise asyncio.CancelledError
             self._status.end(ending.code, str(ending))
             box.record("exit", str(ending))
             self._status.back_off(backoff)
