@@ -1,6 +1,7 @@
 """Recording the clean runs, and running points against them."""
 
 import json
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -105,8 +106,15 @@ def _company(point: Point) -> tuple[str, bool]:
 
 
 def for_each(work, items, jobs: int) -> None:
+    def telling(item) -> None:
+        try:
+            work(item)
+        except Exception:
+            traceback.print_exc()  # it is raised only when the others have ended
+            raise
+
     pool = ThreadPoolExecutor(jobs)
     try:
-        list(pool.map(work, items))
+        list(pool.map(telling, items))
     finally:
         pool.shutdown(cancel_futures=True)
