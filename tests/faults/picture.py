@@ -110,10 +110,10 @@ def _short(picture: Picture, path: str) -> str:
 
 def _essence(kind: str, obj: Obj) -> Obj:
     metadata, data = obj["metadata"], dict(obj.get("data") or {})
-    data |= {key: orjson.loads(text) for key, text in data.items() if text.startswith('{"')}
+    data |= {key: _parsed(text) for key, text in data.items() if text.startswith('{"')}
     # A permit says only how its pod is to start this once.
     annotations = {k: v for k, v in annotations_of(obj).items() if k != node.PERMIT}
-    annotations |= {k: orjson.loads(v) for k, v in annotations.items() if v.startswith("{")}
+    annotations |= {k: _parsed(v) for k, v in annotations.items() if v.startswith("{")}
     return {
         "labels": labels_of(obj),
         "annotations": annotations,
@@ -123,6 +123,13 @@ def _essence(kind: str, obj: Obj) -> Obj:
         **{field: value for field, value in obj.items() if field not in _NOT_AS_WRITTEN},
         "data": sorted(data) if kind == kinds.SECRET.name else data,
     }
+
+
+def _parsed(text: str) -> object:
+    try:
+        return orjson.loads(text)
+    except ValueError:  # an edit has spoiled it
+        return text
 
 
 def _leaves(path: str, value: object) -> Iterator[tuple[str, object]]:
