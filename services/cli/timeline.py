@@ -1,9 +1,11 @@
 """A cluster's operations and backups as one list, with who asked for each. Pure."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 
 from services.cli.actors import Edit, edits_of, requester_of
 from shared.api import kinds
@@ -63,11 +65,26 @@ def spec_edits(sources: Sources) -> list[Edit]:
 
 
 def _operations(record: RingRecord | None) -> Iterator[Entry]:
-    for past in record.history if record else ():
-        yield Entry.model_validate(past.wire())
+    history = record.history if record else ()
+    yield from _without_repeats([Entry.model_validate(each.wire()) for each in history])
     for live in record.operations if record else ():
         pods = ", ".join(target.pod for target in live.targets)
         yield Entry(id=live.id, type=live.type, node=pods, cause=live.cause, started=live.since)
+
+
+def _without_repeats(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """A task that took one operation of its own name is recorded twice, and listed once."""
+
+    def work(entry: Entry) -> tuple[str, str]:
+        return entry.type.lower(), entry.cause
+
+    times = Counter(map(work, entries))
+    for (done, _), alike in groupby(entries, lambda each: (work(each), each.finished)):
+        operation, *jobs = alike
+        if len(jobs) == 1 and times[done] == 2 and _REQUEST_IN_CAUSE.search(operation.cause):
+            yield operation.copy_with(detail=jobs[0].detail or operation.detail)
+        else:
+            yield from (operation, *jobs)
 
 
 def _backups(sources: Sources) -> Iterator[Entry]:

@@ -14,7 +14,7 @@ from services.cli.options import Format
 from services.cli.pods import see_status
 from services.cli.progress import follow
 from services.cli.text import parse_seconds
-from shared.api.cluster_summary import operation_title, summarize
+from shared.api.cluster_summary import ClusterSummary, operation_title, summarize
 from shared.api.conditions import read_status
 from shared.api.kinds import K8SSANDRA
 from shared.api.objects import Obj
@@ -35,10 +35,15 @@ def wait(
 ) -> None:
     """Wait until a cluster is ready with its current spec, showing progress.
 
-    Exits with 0 when it is ready, 3 when it is left stalled, and 4 when the time is up.
+    Exits with 0 when it is ready, 3 when it is left stalled, and 4 when the time is up or
+    the cluster is stopped.
     """
     seconds = parse_seconds(timeout)
     final = {State.READY, State.STALLED} if fail_on_stalled else {State.READY}
+
+    def is_final(cluster: Obj) -> bool:
+        overall = summarize(cluster)
+        return overall.state in final or _is_stopped(overall)
 
     async def action(kube: Kube) -> Obj:
         return await follow(
@@ -46,7 +51,7 @@ def wait(
             K8SSANDRA,
             await find_cluster(kube, namespace, name),
             describe=_progress,
-            done=lambda cluster: summarize(cluster).state in final,
+            done=is_final,
             seconds=seconds,
             to_stderr=output is Format.JSON,
         )
@@ -58,8 +63,14 @@ def wait(
     why = f"{overall.reason}: {overall.message}\n{see_status(cluster)}"
     if overall.state is State.STALLED:
         raise CommandError(f"{name} is stalled. {why}", STALLED)
+    if _is_stopped(overall):
+        raise CommandError(f"{name} is stopped, so it does not become ready. {why}", TIMED_OUT)
     if overall.state is not State.READY:
         raise CommandError(f"{name} is not ready after {timeout}. {why}", TIMED_OUT)
+
+
+def _is_stopped(overall: ClusterSummary) -> bool:
+    return overall.state is State.SUSPENDED and overall.reason == "Stopped"
 
 
 def _progress(cluster: Obj) -> str:

@@ -25,12 +25,12 @@ def run(lab, kube, namespace):
 
 @pytest.fixture
 def say(kube, namespace):
-    def say(state, generation=1, message="", **more):
+    def say(state, generation=1, message="", reason=None, **more):
         conditions = [
             {
                 "type": name,
                 "status": str(name == state),
-                "reason": f"Is{state}",
+                "reason": reason or f"Is{state}",
                 "message": message,
                 "observedGeneration": generation,
                 "lastTransitionTime": TIME,
@@ -106,6 +106,11 @@ def test_wait_ignores_a_ready_from_an_earlier_generation(run, say, lab, kube, na
         say("Ready", 2)
         read_until(wait, "IsReady")
         assert wait.wait() == 0
+
+
+def test_wait_ends_once_the_cluster_has_stopped(run, say, namespace):
+    say("Suspended", reason="Stopped")
+    assert "shop is stopped" in run("wait", "shop", "-n", namespace, expect=4).stderr
 
 
 def test_wait_ends_when_the_cluster_is_deleted(run, lab, kube, namespace):

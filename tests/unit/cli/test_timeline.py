@@ -58,6 +58,21 @@ def test_an_operation_names_who_asked_and_never_guesses(cause, task, by):
     assert entry.by == by
 
 
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ([("RemoveSite", "dc2"), ("Removesite", "0 members")], ["dc2"]),
+        ([("Replace", "shop-0"), ("Replace", "1 member")], ["shop-0"]),
+        ([("Restart", "a"), ("Restart", "b"), ("Restart", "2 members")], ["a", "b", "2 members"]),
+    ],
+)
+def test_a_task_of_one_operation_is_listed_once(written, shown):
+    (entry,) = record("RingTask t").history
+    history = [entry.copy_with(type=kind, node=node) for kind, node in written]
+    entries = entries_of(Sources(RingRecord.model_construct(history=history)))
+    assert [each.node for each in entries] == shown
+
+
 def test_backups_are_listed_in_their_place_with_or_without_their_resource():
     def recorded(backup, hour, **more):
         status = {"phase": "Succeeded", "started": at(hour), "finished": at(hour), "size": "1 GiB"}
