@@ -7,7 +7,7 @@ from shared.api.objects import Obj, is_deleting, labels_of, name_of, uid_of
 from shared.api.operations import (
     Replace,
 )
-from shared.api.phrases import listed
+from shared.api.phrases import each_of
 from shared.api.record import Phase, RingRecord
 from shared.api.steps import Ownership, Patch
 
@@ -68,13 +68,13 @@ def how_to_save(claims: Sequence[Obj]) -> str:
     terminating = [each for each in claims if is_deleting(each)]
     if not terminating:
         return (
-            f"Claim {listed(map(name_of, claims))} has an owner reference, and would be deleted "
-            "with that owner. Remove its ownerReferences."
+            f"{each_of(map(name_of, claims), 'Claim')} has an owner reference, and would be "
+            "deleted with that owner. Remove its ownerReferences."
         )
     volumes = " ".join(each["spec"]["volumeName"] for each in terminating[:_MOST_NAMED])
     return (
-        f"Claim {listed(map(name_of, terminating), _MOST_NAMED)} is Terminating: its data is lost "
-        "as soon as its pod goes, so that pod is kept. To save the volume, run "
+        f"{each_of(map(name_of, terminating), 'Claim', most=_MOST_NAMED)} is Terminating: its data "
+        "is lost as soon as its pod goes, so that pod is kept. To save the volume, run "
         f"`kubectl patch pv {volumes} -p '{SAVING_PATCH}'` before anything deletes the pod."
     )
 

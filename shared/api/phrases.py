@@ -10,6 +10,15 @@ def listed(names: Iterable[str], most: int = 4) -> str:
     return ", ".join(items[:most]) + more
 
 
+def each_of(names: Iterable[str], noun: str = "", most: int = 4) -> str:
+    """The subject of a verb in the singular: "Claim a", or "Each of the Claims a, b"."""
+    items = list(names)
+    if len(items) < 2:
+        return f"{noun} {listed(items)}".lstrip()
+    opening = "Each of" if noun[:1].isupper() else "each of"
+    return " ".join([opening, *([f"the {noun}s"] if noun else []), listed(items, most)])
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from shared.api.backups import UNCHANGED
 from shared.api.operations import OperationType
-from shared.api.phrases import clock, listed
+from shared.api.phrases import clock, each_of
 from shared.api.record import RingRecord
 from shared.api.report import RecoveryWindow
 from shared.api.sidecar import Archiving, Break, Result, Span
@@ -120,7 +120,7 @@ def exactly(moment: datetime) -> str:
 
 
 def _unlogged(span: Span) -> str:
-    return f"keyspace {listed(span.undurable)} has durable_writes off"
+    return f"{each_of(span.undurable, 'keyspace')} has durable_writes off"
 
 
 def _reach(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from services.cassandra.planning import diagnosis
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Progress, Stall, Wait
-from shared.api.phrases import listed
+from shared.api.phrases import each_of, listed
 from shared.workloads.exposed import gossip_address
 
 READING_KEYSPACES = Wait(Progress.CHECKING_CQL, "Waiting to read the keyspaces over CQL.")
@@ -103,8 +103,8 @@ def unsettled(state: ClusterState, *, excusing_foreign: bool = False) -> Wait | 
         waking = any(not ring.runs_no_jvm(p) for rack in state.racks for p in rack.newcomers)
         return Wait(
             Progress.RING_UNSETTLED if waking else Stall.UNKNOWN_MEMBER,
-            f"Host ID {listed(sorted(ring.unknown_hosts))} owns tokens but is in no pod of this "
-            "cluster. Bring its pod and volume back, or remove it with `nodetool removenode`.",
+            f"{each_of(sorted(ring.unknown_hosts), 'Host ID')} owns tokens but is in no pod of "
+            "this cluster. Bring its pod and volume back, or remove it with `nodetool removenode`.",
         )
     excused = {each.address for each in foreign} if excusing_foreign else set()
     if excusing_foreign and state.record.site:  # one that joins another site is in no record yet

@@ -13,7 +13,7 @@ from services.cassandra.planning.layout import stateful_set_of
 from shared.api import labels, names
 from shared.api.k8ssandra import Cassandra
 from shared.api.objects import Obj, labels_of, name_of
-from shared.api.phrases import listed
+from shared.api.phrases import each_of
 from shared.api.record import DatacenterRecord, RingRecord
 from shared.api.services import COMPONENT_SERVICES
 
@@ -54,9 +54,9 @@ def foreign_claims(state: ClusterState) -> Iterator[Wait]:
         if claims and _uses(record, snapshot, rack.name):
             yield Wait(
                 Stall.NAME_TAKEN,
-                f"Claim {listed(sorted(claims))} was not made for this cluster, and StatefulSet "
-                f"{rack.name} would mount it. Move or delete it, or add the members to another "
-                f"rack. If it is this cluster's, label it {labels.CLUSTER}={state.cluster} "
+                f"{each_of(sorted(claims), 'Claim')} was not made for this cluster, and "
+                f"StatefulSet {rack.name} would mount it. Move or delete it, or add the members to "
+                f"another rack. If it is this cluster's, label it {labels.CLUSTER}={state.cluster} "
                 f"and {labels.COMPONENT}=cassandra.",
             )
 

@@ -24,7 +24,7 @@ from shared.api.operations import (
     Lane,
     Operation,
 )
-from shared.api.phrases import listed
+from shared.api.phrases import each_of, listed
 from shared.api.record import DatacenterState, Phase
 
 
@@ -73,13 +73,15 @@ def _shortfalls(state: ClusterState) -> Iterator[Wait | None]:
 def _ring_shortfalls(state: ClusterState) -> Iterator[Wait | None]:
     record = state.record
     if surplus := [p for r in state.racks for p in r.members if ordinal_of(p) >= r.wanted]:
-        yield Wait(Progress.SHRINKING, f"{listed(surplus)} is yet to leave the ring.")
+        yield Wait(Progress.SHRINKING, f"{each_of(surplus)} is yet to leave the ring.")
     if record.upgrade or state.spec.version != record.version:
         yield Wait(Progress.UPGRADING, f"Upgrading to {state.spec.version}.")
     if state.outdated:
-        yield Wait(Progress.RESTARTING, f"{listed(state.outdated)} is yet to be restarted.")
+        yield Wait(Progress.RESTARTING, f"{each_of(state.outdated)} is yet to be restarted.")
     if state.live_changes:
-        yield Wait(Progress.RECONFIGURING, f"{listed(state.live_changes)} is yet to take settings.")
+        yield Wait(
+            Progress.RECONFIGURING, f"{each_of(state.live_changes)} is yet to take settings."
+        )
     if pending := next((job for job in record.maintenance if job.required), None):
         yield Wait(
             Progress.MAINTAINING, f"The {pending.action} of {listed(pending.pods)} is pending."

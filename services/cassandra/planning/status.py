@@ -30,7 +30,7 @@ from shared.api.operations import (
     RestoreRing,
     RestoreTables,
 )
-from shared.api.phrases import count, listed
+from shared.api.phrases import count, each_of, listed
 from shared.api.report import Concern, DatacenterCounts, OperationStatus, Report, State
 
 RECENT_OPERATIONS = 10
@@ -172,5 +172,7 @@ def _pending_until_restart(state: ClusterState, present: dict[str, Obj]) -> Iter
             "restart that you cause. None is started for that.",
         )
     if other_class:
-        message = f"{listed(other_class)} keeps a volume of the earlier class until it is replaced."
+        message = (
+            f"{each_of(other_class)} keeps a volume of the earlier class until it is replaced."
+        )
         yield Concern(reason="StorageClassDiffers", message=message)

@@ -14,7 +14,7 @@ from services.cli.conversion.sizes import as_size
 from shared.api.kinds import STATEFUL_SET
 from shared.api.node import CONTAINER
 from shared.api.objects import Obj, controller_of, name_of
-from shared.api.phrases import listed
+from shared.api.phrases import each_of, listed
 from shared.api.reserved import DEFAULT_ROLE
 
 _SETTING = "CASSANDRA_CFG_YAML_"
@@ -90,7 +90,7 @@ def _login(pod: Obj, variables: Mapping[str, Obj]) -> Login | None:
 def _notes(pod: Obj, variables: Mapping[str, Obj]) -> Iterator[str]:
     container = cassandra_container(pod)
     if others := [each["name"] for each in pod["containers"] if each["name"] != CONTAINER]:
-        yield f"Container {listed(others)} is not carried. See podTemplate, and prometheus."
+        yield f"{each_of(others, 'Container')} is not carried. See podTemplate, and prometheus."
     mounts = {each["name"] for each in container.get("volumeMounts", ())}
     unread = [
         name

@@ -14,7 +14,7 @@ from services.cli.adoption import settings
 from services.cli.adoption.old_ring import Node, OldRing, pod_names
 from shared.api.adoption import MOST_MEMBERS
 from shared.api.objects import Obj, generation_of, is_deleting, name_of
-from shared.api.phrases import listed
+from shared.api.phrases import each_of, listed
 from shared.api.placement import BY_DATACENTER, FACTOR
 from shared.workloads.pods import address_of, is_ready
 
@@ -28,7 +28,7 @@ def of_objects(ring: OldRing, pods: Mapping[str, Obj]) -> Iterator[str]:
     if not 0 < len(names) <= MOST_MEMBERS:
         yield f"The ring has {len(names)} pods, and from 1 to {MOST_MEMBERS} can be adopted."
     if down := sorted(name for name in names if not (name in pods and is_ready(pods[name]))):
-        yield f"Pod {listed(down)} is not ready. Every member must be up, so that one may stop."
+        yield f"{each_of(down, 'Pod')} is not ready. Every member must be up, so that one may stop."
     for each in (*ring.sources, *ring.datacenters, *ring.stateful_sets):
         if is_deleting(each):
             yield f"{each['kind']} {name_of(each)} is being deleted."
@@ -78,8 +78,8 @@ def _of_member(node: Node, nodes: Sequence[Node]) -> Iterator[str]:
     hosts, peers = {each.survey.host_id for each in nodes}, node.survey.peers
     if others := sorted(peers[each].member.address for each in peers.keys() - hosts):
         yield (
-            f"Node {listed(others)} is in the ring, and in none of these pods. Only a whole ring "
-            "can be adopted: remove it if it is dead, or else move in with join."
+            f"{each_of(others, 'Node')} is in the ring, and in none of these pods. Only a whole "
+            "ring can be adopted: remove it if it is dead, or else move in with join."
         )
     if hosts - peers.keys() or len(hosts) < len(nodes):
         yield f"{node.name} does not have each of the other pods in its ring."
@@ -127,8 +127,8 @@ def notes(nodes: Sequence[Node]) -> Iterator[str]:
         counts = {name: min(size, _replicas(each, datacenter)) for name, each in keyspaces.items()}
         if few := [name for name, count in counts.items() if 0 < count < 3]:
             yield (
-                f"Keyspace {listed(few)} has fewer than three replicas in {datacenter}. As in any "
-                "restart, some of its rows have no quorum while a member moves."
+                f"{each_of(few, 'Keyspace')} has fewer than three replicas in {datacenter}. As in "
+                "any restart, some of its rows have no quorum while a member moves."
             )
 
 

@@ -9,7 +9,7 @@ from shared.api import kinds
 from shared.api import machines as api
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.objects import condition_of, generation_of, is_deleting
-from shared.api.phrases import listed
+from shared.api.phrases import each_of
 from shared.api.record import read_record
 from shared.api.report import Report, State
 from shared.api.steps import Confirm, Plan
@@ -63,8 +63,8 @@ def _shortfalls(pools: Sequence[Pool]) -> Iterator[Report]:
         ready = condition_of(deployment, "Ready") if deployment else None
         if pool.awaited:
             message = (
-                f"Machine {listed(pool.awaited)} is missing though its Node exists. Restore it, "
-                "wait until it is collected as an orphan, or delete the Node if that is dead."
+                f"{each_of(pool.awaited, 'Machine')} is missing though its Node exists. Restore "
+                "it, wait until it is collected as an orphan, or delete the Node if that is dead."
             )
             yield _reconciling("Restoring", message)
         elif (

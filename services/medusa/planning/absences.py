@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from services.medusa.planning import coverage
 from services.medusa.snapshot import Call, Snapshot, Subject
-from shared.api.phrases import listed
+from shared.api.phrases import each_of, listed
 from shared.api.record import MaintenanceJob, RingRecord
 from shared.api.sidecar import Action, NodeBackup, Result, SidecarRequest
 from shared.api.task import TaskType
@@ -103,7 +103,7 @@ def _before(now: coverage.Replication, before: dict[str, int] | None) -> coverag
 def _described(snapshot: Snapshot, absent: Collection[str]) -> str:
     idle = sorted({snapshot.idle[each] for each in absent if each in snapshot.idle})
     down = sorted(each for each in absent if each not in snapshot.idle)
-    facts = [f"Datacenter {listed(idle)} does not serve"] if idle else []
+    facts = [f"{each_of(idle, 'Datacenter')} does not serve"] if idle else []
     if down:
         facts.append(f"{listed(down)} {'are' if down[1:] else 'is'} not up")
     return ", ".join(facts)

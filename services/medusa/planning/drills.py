@@ -17,7 +17,7 @@ from shared.api.conditions import read_status
 from shared.api.drills import DrillRecord, Failure, Proof, Run, Served, Stage
 from shared.api.medusa import Drill
 from shared.api.objects import is_deleting, name_of
-from shared.api.phrases import clock, listed, shortened
+from shared.api.phrases import clock, each_of, shortened
 from shared.api.record import Phase
 from shared.api.report import Concern, Report
 from shared.api.steps import Confirm, ConfirmAbsent, Create, Delete, KubeStep, Ownership, Patch
@@ -113,8 +113,8 @@ def warnings(snapshot: Snapshot) -> Iterator[Concern]:
     if strays := [name for name in snapshot.drill.marked if not run or name != run.ring]:
         yield Concern(
             reason="DrillRingLeft",
-            message=f"K8ssandra {listed(strays)} is labelled as a drill's, but no record says so, "
-            "and it is left alone. Delete it, or remove its label and its owner reference.",
+            message=f"{each_of(strays, 'K8ssandra')} is labelled as a drill's, but no record says "
+            "so, and it is left alone. Delete it, or remove its label and its owner reference.",
         )
 
 
@@ -169,7 +169,7 @@ def _begin(snapshot: Snapshot, record: DrillRecord) -> DrillRecord:
         return record
     turn, name = min(due)
     if strays := snapshot.drill.marked:  # or whatever left one would leave another at each turn
-        cause = f"K8ssandra {listed(strays)} is left from an earlier drill. Delete it."
+        cause = f"{each_of(strays, 'K8ssandra')} is left from an earlier drill. Delete it."
         return _not_begun(snapshot, record, name, cause)
     if (backup := _newest_backup(snapshot)) is None:
         if snapshot.running_backup or now - turn < FIRST_BACKUP:

@@ -10,7 +10,7 @@ from services.cassandra.planning.safety import levels
 from shared.api.adoption import Adoption
 from shared.api.fault import Fault, Path
 from shared.api.k8ssandra import K8ssandraSpec
-from shared.api.phrases import listed
+from shared.api.phrases import each_of
 from shared.api.record import Phase
 
 
@@ -70,7 +70,7 @@ def change_problems(state: ClusterState) -> Iterator[Wait]:
     elif not adoption and (left := set(record.adopting.host_ids) - record.members.root.keys()):
         yield Wait(
             Stall.FOREIGN_MEMBERS,
-            f"adopt cannot be removed before host ID {listed(sorted(left))} has moved. Put it "
+            f"adopt cannot be removed before {each_of(sorted(left), 'host ID')} has moved. Put it "
             "back, and run `ringkeeper adopt` again, with or without --take-back.",
         )
 

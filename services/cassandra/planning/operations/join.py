@@ -38,7 +38,7 @@ from shared.api.operations import (
     Footprint,
     Join,
 )
-from shared.api.phrases import listed
+from shared.api.phrases import each_of
 from shared.api.placement import BY_DATACENTER, SIMPLE
 from shared.api.record import DatacenterState, MaintenanceJob, Member, Phase, RingRecord
 
@@ -89,8 +89,8 @@ def _simple_strategy(state: ClusterState, datacenter: str) -> Wait | None:
     if simple := [name for name, each in users.items() if each.strategy == SIMPLE]:
         return Wait(
             Stall.SIMPLE_STRATEGY,
-            f"Datacenter {datacenter} is not added while keyspace {listed(simple)} uses {SIMPLE}, "
-            f"whose replicas would move there. Change it to {BY_DATACENTER}, which a "
+            f"Datacenter {datacenter} is not added while {each_of(simple, 'keyspace')} uses "
+            f"{SIMPLE}, whose replicas would move there. Change it to {BY_DATACENTER}, which a "
             "CassandraKeyspace does where that is safe, or remove the datacenter.",
         )
     return None

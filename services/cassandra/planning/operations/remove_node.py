@@ -29,7 +29,7 @@ from services.cassandra.planning.safety import capacity
 from shared.api import kinds
 from shared.api.objects import is_deleting, uid_of
 from shared.api.operations import Footprint, Lane, RemoveNode
-from shared.api.phrases import listed
+from shared.api.phrases import each_of, listed
 from shared.api.record import DatacenterState, MaintenanceJob, RingRecord
 from shared.api.steps import Delete, Ownership
 from shared.api.task import TaskType
@@ -111,7 +111,7 @@ def _offer(state: ClusterState, members: tuple[str, ...], job: MaintenanceJob | 
         if job is None or lost.issuperset(alive):
             return waiting(Progress.SHRINKING, f"Waiting for gossip to mark {alive[0]} as down.")
         advice = "To take a live member out, lower the size; to renew it, replace it."
-        return fail_job(state, job, f"Refused: {listed(alive)} is alive. {advice}")
+        return fail_job(state, job, f"Refused: {each_of(alive)} is alive. {advice}")
     if not host_removal.coordinators(state) and not ring.has_left(hosts[members[0]].host_id):
         return Decision(wait=_no_coordinator(state, members[0]))
     # They are judged together, so that a task which cannot finish does not start.

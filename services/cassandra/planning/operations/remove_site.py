@@ -31,7 +31,7 @@ from services.cassandra.planning.procedure import (
 from services.cassandra.planning.shared_ring import lock_table, turns
 from shared.api import kinds
 from shared.api.operations import Footprint, Lane, RemoveSite, Replication
-from shared.api.phrases import clock, listed
+from shared.api.phrases import clock, each_of, listed
 from shared.api.placement import SIMPLE
 from shared.api.record import MaintenanceJob, RingRecord
 from shared.api.site import LOCK_KEYSPACE
@@ -196,7 +196,9 @@ def _await_silence(state: ClusterState, operation: RemoveSite, job: MaintenanceJ
     up_since = min(pods.readiness_changed(state.snapshot.pods[pod]) for pod in state.up)
     until = max(operation.since, up_since) + SILENCE
     if state.now < until and job.pods:
-        message = f"{listed(operation.datacenters)} is removed if it is silent until {clock(until)}"
+        message = (
+            f"{each_of(operation.datacenters)} is removed if it is silent until {clock(until)}"
+        )
         return waiting(Progress.SHRINKING, f"{message}. Deleting the task calls that off.")
     begun = journal.update(state.record, operation.copy_with(were_silent=True))
     begun = journal.with_job(begun, job.copy_with(has_begun=True))
@@ -321,7 +323,9 @@ def _finish(state: ClusterState, operation: RemoveSite, job: MaintenanceJob) -> 
     )
     detail = f"{lost} has left the ring. The cluster is ready once its members are repaired."
     if only := [each for each in _only_in(state, operation.datacenters) if each != LOCK_KEYSPACE]:
-        detail += f" Keyspace {listed(only, most=10)} has no replica left: drop it, or alter it."
+        detail += (
+            f" {each_of(only, 'Keyspace', most=10)} has no replica left: drop it, or alter it."
+        )
     if elsewhere := [name for name in _held_elsewhere(state) if name not in only]:
         detail += f" Run a repair task for {listed(elsewhere, most=10)} in a site that holds it."
     return Decision(

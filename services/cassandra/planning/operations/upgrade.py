@@ -15,7 +15,7 @@ from services.cassandra.planning.procedure import (
 from shared.api.operations import (
     Footprint,
 )
-from shared.api.phrases import listed
+from shared.api.phrases import each_of, listed
 from shared.api.record import MaintenanceJob, Phase, Upgrade
 
 
@@ -54,7 +54,7 @@ def canary_hold(state: ClusterState) -> Wait | None:
     version = state.spec.version
     return Wait(
         Progress.AWAITING_APPROVAL,
-        f"{listed(canaries)} runs {version}. To upgrade the rest, set "
+        f"{each_of(canaries)} runs {version}. To upgrade the rest, set "
         f'cassandra.upgrade.approvedVersion to "{version}".',
     )
 

@@ -10,7 +10,7 @@ from shared.api import claims, destruction, kinds, names
 from shared.api.merging import is_ours
 from shared.api.objects import is_deleting, name_of
 from shared.api.operations import Operation
-from shared.api.phrases import listed
+from shared.api.phrases import each_of
 from shared.api.report import Concern
 from shared.api.steps import Patch
 
@@ -72,7 +72,7 @@ def concerns(state: ClusterState) -> Iterator[Concern]:
     if lost := {name_of(each) for each in terminating if claims.is_lost(each)} - in_hand:
         yield Concern(
             reason=claims.TERMINATING,
-            message=f"Claim {listed(sorted(lost))} is Terminating and no longer "
+            message=f"{each_of(sorted(lost), 'Claim')} is Terminating and no longer "
             f"bound. Restart its pod, with `ringkeeper task restart {state.cluster} --pod POD` if "
             "it is a member's: the next claim of that name takes the volume that you saved.",
         )

@@ -22,7 +22,7 @@ from services.cassandra.planning.safety.one_way_settings import MODE, ORDERS, va
 from services.cassandra.planning.shared_ring import lock_table
 from services.cassandra.planning.shared_ring.rules import encrypts_gossip
 from shared.api.node import CQL_PORT, GOSSIP_PORT
-from shared.api.phrases import listed
+from shared.api.phrases import each_of, listed
 from shared.api.placement import BY_DATACENTER, FACTOR, LOCAL, SIMPLE
 from shared.api.site import LOCK_KEYSPACE
 from shared.workloads.pods import address_of
@@ -181,9 +181,9 @@ def _keyspace_problems(
         logins = ", and logins would fail with them" if AUTH in wrong else ""
         yield Wait(
             Stall.SIMPLE_STRATEGY,
-            f"Keyspace {listed(wrong, _SPELT_OUT)} uses {strategies}, so replicas would move to "
-            f"the new datacenter{logins}. On that ring run: {fixes} Then run `nodetool repair "
-            "--full KEYSPACE` for each, on every node.",
+            f"{each_of(wrong, 'Keyspace', most=_SPELT_OUT)} uses {strategies}, so replicas would "
+            f"move to the new datacenter{logins}. On that ring run: {fixes} Then run `nodetool "
+            "repair --full KEYSPACE` for each, on every node.",
         )
     auth = replicas_of(keyspaces, AUTH)
     if lacking := sorted(sizes.keys() - auth.keys()):

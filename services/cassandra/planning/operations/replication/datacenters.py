@@ -33,7 +33,7 @@ from shared.api.operations import (
     Footprint,
     Replication,
 )
-from shared.api.phrases import listed
+from shared.api.phrases import each_of, listed
 from shared.api.placement import BY_DATACENTER
 from shared.api.record import DatacenterState, MaintenanceJob, Phase
 
@@ -146,7 +146,7 @@ def _receive_more(state: ClusterState) -> Offer:
 def shortfall(state: ClusterState) -> Wait | None:
     for name in sorted(state.record.datacenters):
         if counts := _asked_later(state, name):
-            return Wait(Progress.REPLICATING, f"{listed(counts)} is yet to come to {name}.")
+            return Wait(Progress.REPLICATING, f"{each_of(counts)} is yet to come to {name}.")
     return None
 
 

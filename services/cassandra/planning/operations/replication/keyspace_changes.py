@@ -29,7 +29,7 @@ from services.cassandra.planning.procedure import (
     Proposal,
 )
 from services.cassandra.planning.retries import TRIES
-from shared.api.phrases import count, listed
+from shared.api.phrases import count, each_of, listed
 from shared.api.record import MaintenanceJob, Phase, RingRecord
 from shared.api.report import Concern
 
@@ -95,8 +95,8 @@ def crowding(state: ClusterState, datacenter: str) -> Wait | None:
         stuck = any(each.needs_consent for each in crowded)
         return Wait(
             Stall.REPLICATION_TOO_HIGH if stuck else Progress.REPLICATING,
-            f"{datacenter} shrinks once {listed(each.name for each in crowded)} has fewer replicas "
-            "there. `kubectl get cassandrakeyspaces -o wide` shows what that waits for.",
+            f"{datacenter} shrinks once {each_of(each.name for each in crowded)} has fewer "
+            "replicas there. `kubectl get cassandrakeyspaces -o wide` shows what that waits for.",
         )
     return None
 

@@ -29,7 +29,7 @@ from services.cassandra.planning.operations.restore_tables.rounds import Round
 from shared.api import kinds
 from shared.api.backups import snapshot_name
 from shared.api.operations import RestoreTables, TableStage
-from shared.api.phrases import listed
+from shared.api.phrases import each_of, listed
 from shared.api.record import RingRecord
 from shared.api.sidecar import Action, Cause
 from shared.api.steps import Confirm
@@ -50,7 +50,7 @@ def step(state: ClusterState, operation: RestoreTables, refusal: Wait | None) ->
     if stage in _WINDING_UP:
         return _STAGES[stage](state, operation)
     if stage is not TableStage.COMPACTING and (changed := _changed_members(state, operation)):
-        return _given_up(state, operation, f"{listed(changed)} was replaced or removed meanwhile")
+        return _given_up(state, operation, f"{each_of(changed)} was replaced or removed meanwhile")
     if stage is not TableStage.COMPACTING and (wait := beginning.whole_ring_wait(state)):
         return waiting(wait.reason, f"{wait.message} {rounds.way_out(operation)}")
     return _STAGES[stage](state, operation)
