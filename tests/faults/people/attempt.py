@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from services.lab.client import ApiError
 from shared.api import kinds
-from shared.api.objects import name_of
+from shared.api.objects import generation_of, name_of
 from shared.cql.client import CqlError
 from tests.faults import picture
 from tests.faults.calls import steady
@@ -51,6 +51,13 @@ def _ours(objects: picture.Picture) -> picture.Picture:
 @cache
 def _is_compared(path: str) -> bool:
     return is_of_spec(path) and not (path.startswith(_MOVING) or _KUBERNETES_OWN.match(path))
+
+
+def _is_rolling(deployment: dict) -> bool:
+    status = deployment.get("status", {})
+    counts = {status.get(each, 0) for each in ("replicas", "updatedReplicas", "readyReplicas")}
+    is_observed = status.get("observedGeneration") == generation_of(deployment)
+    return not is_observed or counts != {deployment["spec"]["replicas"]}
 
 
 class Undo(NamedTuple):
@@ -184,6 +191,9 @@ class Attempt:
                 return [f"it says Ready, but a read from every replica fails: {error}"]
         if not compare or self.expected is None:
             return []
+        # On a busy machine the status may lag, and the next point must not begin in mid-roll.
+        if rolling := [*filter(_is_rolling, site.history.all(kinds.DEPLOYMENT))]:
+            return [f"it says Ready, but Deployment {name_of(each)} rolls" for each in rolling]
         found = picture.differences(objects_of(site), self.expected)
         wrong = [each for each in found if not (self._overlooked and self._overlooked.match(each))]
         return [f"it says Ready, but {each}" for each in wrong[:8]]
