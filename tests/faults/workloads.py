@@ -48,7 +48,10 @@ def is_idle(site: Site, name: str = "demo") -> bool:
     stored = site.history.get(kinds.CONFIG_MAP, names.record_name(name))
     if not (stored and _current(site, name=name).get("status", {}).get("ready")):
         return False
-    record = read_record(stored)
+    try:
+        record = read_record(stored)
+    except ValueError:  # someone has spoiled it, and the status has yet to say so
+        return False
     return not (record.foremost_operation or record.maintenance)
 
 
