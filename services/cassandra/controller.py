@@ -27,7 +27,7 @@ from shared.api.labels import MACHINE_POOL
 from shared.api.medusa import NETWORK_POLICY
 from shared.api.objects import Key, Obj, generation_of, has_condition, key_of, labels_of, name_of
 from shared.api.report import Report, State
-from shared.api.steps import KubeStep, Patch, Plan
+from shared.api.steps import Confirm, KubeStep, Patch, Plan
 from shared.bus.cache import Oversized
 from shared.kube.errors import KubeError
 from shared.runtime.compute import compute
@@ -153,7 +153,7 @@ class RingController(Controller[Snapshot, StartJob]):
             self._memories[key_of(snapshot.owner)].observer.writes.accepted(step, result)
 
     def refused(self, step: KubeStep, reason: str, message: str, snapshot: Snapshot) -> None:
-        if isinstance(step, Write):
+        if isinstance(step, Write | Confirm):
             self._memories[key_of(snapshot.owner)].observer.writes.refused(step, reason, message)
 
     async def background(self) -> None:

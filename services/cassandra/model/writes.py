@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import orjson
 
 from shared.api.objects import name_of
-from shared.api.steps import Create, Delete, Patch
+from shared.api.steps import Confirm, Create, Delete, Patch
 
 Write = Create | Patch | Delete
 
@@ -18,11 +18,11 @@ class FailedWrite:
     is_due: bool = False  # whatever undid it may have been removed since
 
 
-def target_of(step: Write) -> str:
+def target_of(step: Write | Confirm) -> str:
     return f"{step.kind.name} {name_of(step.obj if isinstance(step, Create) else step.current)}"
 
 
-def write_id(step: Write, version: int | None = None) -> str:
+def write_id(step: Write | Confirm, version: int | None = None) -> str:
     """Equal for equal writes. With a `version`, only for those to that version of the object."""
     changes = step.changes if isinstance(step, Patch) else None
     # A Secret is made with a new password each time, so a Create goes by its name alone.

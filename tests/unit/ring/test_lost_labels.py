@@ -80,6 +80,13 @@ async def test_a_namesake_is_left_alone(world, kind, name, changes):
     assert name not in getattr(await observed(world, kind, name, **changes), HELD_IN[kind])
 
 
+async def test_a_pod_is_found_when_its_stateful_set_has_gone(world):
+    snapshot = world.snapshot
+    others = {name: each for name, each in snapshot().stateful_sets.items() if name != RACK}
+    world.snapshot = lambda: replace(snapshot(), stateful_sets=others)
+    assert POD in (await observed(world, kinds.POD, POD)).pods
+
+
 def test_a_pod_that_left_its_datacenters_service_is_put_back_in_it(world):
     world.store.patch(kinds.POD, POD, {"metadata": {"labels": {labels.DATACENTER: None}}})
     assert labels_of(world.settle().store.get(kinds.POD, POD))[labels.DATACENTER] == "dc1"

@@ -41,6 +41,8 @@ def converge_children(state: ClusterState) -> Convergence:
         elif isinstance(step, Patch):
             overridden.append(Concern(reason="Overridden", message=_not_kept(step)))
             retries += [step] * failure.is_due
+    unproven = budgets.refused_proofs(state).values()
+    refusals += [Wait(Stall.REJECTED, each.message) for each in unproven]
     steps[:0] = budgets.proofs(state, tuple(steps))
     return Convergence(tuple(steps), next(iter(refusals), None), tuple(overridden), tuple(retries))
 
