@@ -71,7 +71,8 @@ def plan(
         report = report.copy_with(
             state=State.RECONCILING, reason="Updating", message="Applying changes."
         )
-    return Plan((*_proof_of_record(view, steps), *steps, *then, *growth), report, wake_after)
+    proof = _proof_of_record(view, (*steps, *then))
+    return Plan((*proof, *steps, *then, *growth), report, wake_after)
 
 
 def withdraw(view: View) -> Plan[OwnStep]:
@@ -101,7 +102,7 @@ def withdraw(view: View) -> Plan[OwnStep]:
     return Plan((*erasures, *release))
 
 
-def _proof_of_record(view: View, steps: Sequence[KubeStep]) -> tuple[Confirm, ...]:
+def _proof_of_record(view: View, steps: Sequence[object]) -> tuple[Confirm, ...]:
     """An old ring record beside a current Deployment would restart or remove its pods."""
     stored = view.get(kinds.CONFIG_MAP, names.record_name(view.cluster))
     changes = (each for each in steps if isinstance(each, Patch | Delete))

@@ -214,17 +214,18 @@ def _fenced(decision: Decision, stored: Obj, owner: Obj, data: Obj) -> tuple[Ste
         return (*decision.preconditions, save, *decision.steps)
     behind = _accepted_generation(stored, owner) < generation_of(owner)
     accept = (_save(stored, data),) if behind or data else ()
-    if not decision.steps or (behind and all(map(_follows_the_spec, decision.steps))):
+    if not decision.steps or (behind and all(_follows_an_edit(s, owner) for s in decision.steps)):
         return (*decision.steps, *accept)
     # A child's version says nothing of the record's, since each kind's events lag on their own.
     return (*(accept or (Confirm(kinds.CONFIG_MAP, stored),)), *decision.steps)
 
 
-def _follows_the_spec(step: Step) -> bool:
+def _follows_an_edit(step: Step, owner: Obj) -> bool:
     """A Service's stamp refuses an old spec, so an edit of one need not wait for the record."""
-    return isinstance(step, Patch) and (step.kind, step.ownership) == (
-        kinds.SERVICE,
-        Ownership.OWNED,
+    return (
+        isinstance(step, Patch)
+        and (step.kind, step.ownership) == (kinds.SERVICE, Ownership.OWNED)
+        and stamped_generation(step.current) < generation_of(owner)
     )
 
 

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from datetime import timedelta
 
+from services.cassandra.observe.write_outcomes import WriteOutcomes
 from services.cassandra.planning import planner
 from shared.api import kinds
 from shared.api.objects import name_of
-from shared.api.steps import Confirm, ConfirmAbsent
-from tests.unit.ring.world import scenes
+from shared.api.steps import Confirm, ConfirmAbsent, Patch
+from tests.unit.ring.world import scenes, specs
 
 
 def without_tasks(world, later=timedelta()):
@@ -47,3 +48,29 @@ def test_pods_are_exempt_from_the_budget_only_on_proof_that_they_are_gone():
     assert steps[1:narrowing] == tuple(
         ConfirmAbsent(kinds.POD, pod) for pod in (scenes.B, scenes.C)
     )
+
+
+def test_a_refused_proof_leaves_its_pod_counted_and_holds_up_nothing():
+    world = scenes.ready(specs.datacenter(size=6), concurrency="Rack")
+    world.kubelet.crash(scenes.B)
+    world.tick()
+    snapshot, outcomes = world.snapshot(), WriteOutcomes()
+    proof = Confirm(kinds.POD, snapshot.pods[scenes.B])
+    assert proof in planner.plan(snapshot).steps
+    outcomes.refused(proof, "Rejected", "a policy forbids it")
+    outcomes.refused(Patch(kinds.POD, proof.current, {"metadata": {}}), "Rejected", "that too")
+    plan = planner.plan(replace(snapshot, failed_writes=outcomes.standing()))
+    (narrowing,) = (each for each in plan.steps if each.kind == kinds.BUDGET)
+    assert proof not in plan.steps
+    assert scenes.B not in str(narrowing.changes)
+
+
+def test_a_service_that_has_this_spec_is_patched_only_after_the_record():
+    world = scenes.ready()
+    old = world.snapshot().config_maps
+    scenes.edit(world, serviceMetadata={"labels": {"team": "a"}})
+    assert planner.plan(world.snapshot()).steps[0].kind == kinds.SERVICE
+    scenes.run(world, 4)
+    world.store.patch(kinds.SERVICE, "shop-dc1", {"metadata": {"labels": {"team": "b"}}})
+    steps = planner.plan(replace(world.snapshot(), config_maps=old)).steps
+    assert [each.kind for each in steps] == [kinds.CONFIG_MAP, kinds.SERVICE]

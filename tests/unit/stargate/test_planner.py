@@ -2,6 +2,7 @@
 
 import base64
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import yaml
@@ -184,7 +185,8 @@ def test_no_coordinator_outlives_a_restore(bench):
     assert bench.run().steps == (), "the ring serves during the download"
     held = operation.copy_with(footprint=Footprint(whole_ring=True, replaces_data=True))
     bench.record = bench.record.copy_with(operations=(held,))
-    assert bench.edit(heapSize="1Mi").run().report.reason == "WaitingForCassandra"
+    plan = bench.edit(heapSize="1Mi").run()
+    assert (plan.steps[0], plan.report.reason) == (Confirm(proof.kind, ANY), "WaitingForCassandra")
     assert bench.replicas() == {}
 
 
