@@ -1,5 +1,6 @@
 """A Kubernetes client for plain JSON. Every request has a timeout, and no write is retried."""
 
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -86,6 +87,7 @@ class Kube:
         self.namespace = credentials.namespace  # the context's default
         self.server = credentials.server
         self.unanswered = 0  # requests on their way, but for watches
+        self.latency = 0.0  # seconds that the last of them took
 
     @classmethod
     async def connect(
@@ -285,6 +287,7 @@ class Kube:
         accept: str = _JSON,
     ) -> Obj:
         self.unanswered += 1
+        started = time.monotonic()
         try:
             async with self._open(
                 method,
@@ -298,6 +301,7 @@ class Kube:
                 return answer
         finally:
             self.unanswered -= 1
+            self.latency = time.monotonic() - started
 
     async def text(self, path: str, params: Mapping[str, str] | None = None) -> str:
         """GET something that is not JSON, such as a pod's log."""

@@ -10,6 +10,7 @@ SLOT_SECONDS = 0.5
 # every pass is slow, and more of them would only hold more snapshots and connections.
 BUSY_SHARE = 0.2
 LONGEST_SLOT_SECONDS = 5.0
+PROMPT_SECONDS = 0.1  # an API server that answers within this is not behind
 
 
 class Slot:

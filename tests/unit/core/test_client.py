@@ -168,6 +168,7 @@ async def test_silence_ends_a_request_and_a_watch(server):
     with pytest.raises(Unreachable, match="timed out"):
         await kube.get(CONFIG_MAP, Key("test", "silent"))
     assert kube.unanswered == 0
+    assert kube.latency > 0
     with pytest.raises(Unreachable, match="timed out"):
         async for _ in kube.watch(CONFIG_MAP, version=1, seconds=0.05):
             pass
