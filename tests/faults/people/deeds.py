@@ -46,9 +46,11 @@ def delete(attempt: Attempt, subject: Subject) -> None:
 
 def make_bare(attempt: Attempt, subject: Subject) -> None:
     """As `kubectl replace` does with a manifest that lacks what controllers have added."""
-    if subject.name == names.tls_name("demo"):  # without its stamp it is issued anew
-        attempt.excuse_components()
     _unset(attempt, subject, dict.fromkeys(_MARKS))
+    # Without its stamp it is issued anew, and its former annotations would describe another.
+    if subject.name == names.tls_name("demo"):
+        attempt.excuse_components()
+        attempt.undos.pop()
 
 
 def strip_labels(attempt: Attempt, subject: Subject) -> None:
