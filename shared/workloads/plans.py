@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from shared.api import claims, destruction, kinds, labels, names
 from shared.api.kinds import Kind
-from shared.api.merging import is_ours
+from shared.api.merging import is_marked, is_ours
 from shared.api.objects import Obj, annotations_of, is_deleting, labels_of, name_of
 from shared.api.report import Report, State
 from shared.api.steps import Confirm, Create, Delete, KubeStep, Ownership, Patch, PatchOwner, Plan
@@ -87,7 +87,8 @@ def withdraw(view: View) -> Plan[OwnStep]:
             _is_retained(kind, obj) for kind, obj in _children(view)
         )
         removals, _ = _sparing_claims(view, _removals(view, set()))
-        return Plan((*_finalizer(view, present=erasable), *_disowning(view), *removals))
+        marks = (*_finalizer(view, present=erasable), *_disowning(view), *_owning(view))
+        return Plan((*marks, *removals))
     release = _finalizer(view, present=False)
     if not release or not view.erases_data:
         return Plan(release)
@@ -118,6 +119,15 @@ def _owned_children(view: View) -> list[Obj]:
 
 def _disowning(view: View) -> list[Patch]:
     return claims.disowning(view.of(kinds.CLAIM))
+
+
+def _owning(view: View) -> list[Patch]:
+    """What stays of a disabled component still goes with the resource, by its owner reference."""
+    return [
+        Patch(kind, obj, {})
+        for kind, obj in _children(view)
+        if kind in (kinds.KEYSPACE, kinds.ROLE) and not is_marked(obj, view.owner)
+    ]
 
 
 def _sparing_claims(view: View, steps: Sequence[KubeStep]) -> tuple[list[KubeStep], list[Obj]]:

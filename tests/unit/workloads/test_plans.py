@@ -218,6 +218,14 @@ def test_a_later_namesake_adopts_what_was_kept_without_rewriting_it(shelf):
     }
 
 
+def test_a_disabled_components_role_gets_its_owner_back(shelf):
+    shelf.edit(grafana={"enabled": False})
+    settle(shelf)
+    shelf.change(kinds.ROLE, NAME, {"metadata": {"ownerReferences": None}})
+    settle(shelf)
+    assert shelf.objects[kinds.ROLE][NAME]["metadata"]["ownerReferences"]
+
+
 def test_a_datacenters_service_is_left_alone(shelf):
     marks = {labels.COMPONENT: "cassandra", labels.DATACENTER: "grafana"}
     shelf.change(kinds.SERVICE, NAME, {"metadata": {"labels": marks}})
