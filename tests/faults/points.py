@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import Generic, TypeVar
 
 from tests.faults.calls import Call
-from tests.faults.faults import END, FAULTS
+from tests.faults.faults import END, FAULTS, Fault
 from tests.faults.faults.base import Throughout
 from tests.faults.oracles import Outcome
 from tests.faults.workloads import STORIES, Story
@@ -75,7 +75,7 @@ def in_batches(points: Iterable[Point], most: int) -> list[Batch]:
     batches = []
     for (workload, fault), places in grouped.items():
         # All sites of a wave wait for each point of the tour that has the most.
-        sharers = _workloads_beside(workload) if FAULTS[fault].lab_actions else 1
+        sharers = _workloads_beside(workload) if FAULTS.get(fault, Fault).lab_actions else 1
         count = math.ceil(len(places) / max(most // sharers, 1))
         batches += [Batch(workload, fault, tuple(places[i::count])) for i in range(count)]
     return batches

@@ -9,11 +9,12 @@ from tests.faults.points import Point
 from tests.faults.suite import Suite, ground_in
 from tests.support.labs import running_lab
 
-JOBS, PATIENCE = 4, 60
+JOBS, PATIENCE, TOGETHER = 8, 60, 6
 
 
 def main() -> int:
-    command = Command(__package__, [each.name for each in (*AT_REST, *AT_WORK)], JOBS, PATIENCE)
+    stories = [each.name for each in (*AT_REST, *AT_WORK)]
+    command = Command(__package__, stories, JOBS, PATIENCE, TOGETHER)
     options, ledger = command.options, command.ledger
     resting = {each.name: each for each in AT_REST if each.name in options.stories}
     working = [each for each in AT_WORK if each.name in options.stories]
@@ -35,7 +36,8 @@ def main() -> int:
         def attempt(points: list[Point], report: Report) -> None:
             how = options.jobs, options.patience, report
             at_rest.run(ground, [trials[each] for each in points if each in trials], *how)
-            at_work.run(ground, working, clean, [p for p in points if p not in trials], *how)
+            others = [each for each in points if each not in trials]
+            at_work.run(ground, working, clean, others, options.together, *how)
 
         return command.run([*trials, *steps], attempt)
 

@@ -32,12 +32,11 @@ class Admission(Fault):
         if self.is_due(name):
             self._call = call
 
-    def admit(self, request: Request) -> int | None:
-        """A status refuses the request."""
+    def covers(self, request: Request) -> bool:
         if self._call and self._target is None and to_api(request) == self._call:
             self._target = _target(request)
             self.begin(self._target[1], self._call)
-        return self.judge(request) if self._target == _target(request) else None
+        return self._target == _target(request)
 
     def lift(self) -> None:
         self._call = self._target = None
@@ -46,6 +45,7 @@ class Admission(Fault):
         raise NotImplementedError
 
     def judge(self, request: Request) -> int | None:
+        """A status refuses the request."""
         raise NotImplementedError
 
 
@@ -56,6 +56,7 @@ class Refusal(Admission):
         if call.coalesced:
             self.later(lambda: (time.sleep(_UNTOLD_SECONDS), self.lift()))
         else:
+            self.attempt.followed.clear()  # an earlier refusal may have had the same words
             self.attempt.undos.append(Undo(name, self.lift))
 
     def judge(self, request: Request) -> int:

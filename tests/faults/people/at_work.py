@@ -5,10 +5,12 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 
 from shared.api import kinds, names
 from shared.api.objects import is_deleting, name_of
 from shared.workloads.pods import is_ready
+from tests.faults.calls import Call
 from tests.faults.command import Report
 from tests.faults.faults.base import Fault, wait_for
 from tests.faults.gate import ApiSide
@@ -18,11 +20,12 @@ from tests.faults.people.admission import Admission, Mutation, Refusal
 from tests.faults.people.at_rest import OF_MEMBERS, change_all
 from tests.faults.people.attempt import Attempt
 from tests.faults.people.objects import fields_set_in, subjects_of
-from tests.faults.points import Point, Tour, deal
+from tests.faults.points import Batch, Point, Tour, deal, in_batches
 from tests.faults.site import Ground, new_site
 from tests.faults.suite import for_each
 from tests.faults.touring import NO_FAULT, Result, keep_evidence
 from tests.faults.workloads import Story
+from tests.support.proxy import Request
 
 _ADMISSION = {"refuse": Refusal, "mutate": Mutation}
 _OF_MEMBERS = {"delete-pod": deeds.delete, **OF_MEMBERS}
@@ -96,11 +99,36 @@ class Deed(Fault):
         )
 
 
+class _Company:
+    """The faults that share a run of a workload. Each strikes at its own call, and they overlap."""
+
+    def __init__(self, attempt: Attempt, batch: Batch | None) -> None:
+        points = [Point(batch.workload, batch.fault, at) for at in batch.at] if batch else []
+        self.faults = {each: _ADMISSION.get(each.fault, Deed)(attempt, each) for each in points}
+
+    def is_busy(self) -> bool:
+        return any(each.busy for each in self.faults.values())
+
+    def before(self, name: str, call: Call) -> None:
+        for each in self.faults.values():
+            each.before(name, call)
+
+    def after(self, name: str, call: Call) -> None:
+        for each in self.faults.values():
+            each.after(name, call)
+
+    def admit(self, request: Request) -> int | None:
+        rules = (each for each in self.faults.values() if isinstance(each, Admission))
+        covering = [each for each in rules if each.covers(request)]
+        return covering[0].judge(request) if covering else None
+
+
 class _Admitting(ApiSide):
-    admission: Admission | None = None
+    company: _Company | None = None
 
     def before(self, request):
-        return super().before(request) or (self.admission and self.admission.admit(request))
+        super().before(request)
+        return self.company and self.company.admit(request)
 
 
 def run(
@@ -108,49 +136,56 @@ def run(
     stories: Sequence[Story],
     clean: Mapping[str, Outcome],
     points: Sequence[Point],
+    together: int,
     jobs: int,
     patience: float,
     report: Report,
 ) -> None:
-    by_deed = groupby(sorted(points, key=lambda each: each.fault), lambda each: each.fault)
-    tours = [tour for _, group in by_deed for tour in deal(group, stories)]
-    tours.sort(key=lambda tour: -len(tour.points))
+    tours = []
+    for deed, group in groupby(sorted(points, key=attrgetter("fault")), attrgetter("fault")):
+        # A second lost member would be another case.
+        tours += deal(in_batches(group, 1 if deed in _OF_MEMBERS else together), stories)
+    tours.sort(key=lambda tour: -sum(len(each.at) for each in tour.points.values()))
     for_each(partial(_travel, ground, clean, patience, report), tours, jobs)
 
 
-def _travel(ground: Ground, clean, patience: float, report: Report, tour: Tour[Point]) -> None:
-    """A violation ends the tour, and its later points stay to be run."""
+def _travel(ground: Ground, clean, patience: float, report: Report, tour: Tour[Batch]) -> None:
+    """A violation counts against every point that struck in its workload, and ends the tour."""
     last = max(i for i, each in enumerate(tour.story.workloads) if each.name in tour.points)
     with new_site(ground, tour.story.controllers) as site:
         site.proxy.gate = api = _Admitting(site.gate)
         has_diverged = False
         try:
             for workload in tour.story.workloads[: last + 1]:
+                api.company = None
                 site.gate.open(None)
                 workload.prepare(site)
-                started, point = time.monotonic(), tour.points.get(workload.name)
+                started = time.monotonic()
                 attempt = Attempt(site, workload, patience, clean[workload.name])
                 if has_diverged:
                     attempt.expected = None
-                fault = point and _ADMISSION.get(point.fault, Deed)(attempt, point)
-                api.admission = fault if isinstance(fault, Admission) else None
-                site.gate.open(fault)
-                violations = attempt.verdict(partial(_work, fault))
-                violations += [Violation("harness", each) for each in fault.errors] if fault else []
+                api.company = company = _Company(attempt, tour.points.get(workload.name))
+                site.gate.open(company)
+                violations = attempt.verdict(partial(_work, company))
+                errors = (error for each in company.faults.values() for error in each.errors)
+                violations += [Violation("harness", each) for each in errors]
                 has_diverged = attempt.expected is None
-                if point or violations:
-                    point = point or Point(workload.name, NO_FAULT, site.namespace)
-                    struck, seconds = bool(fault and fault.struck), time.monotonic() - started
-                    evidence = keep_evidence(site) if violations else ""
-                    report(Result(point, struck, round(seconds, 1), violations, evidence))
-                if violations:
-                    return
+                seconds = round(time.monotonic() - started, 1)
+                if not violations:
+                    for point, fault in company.faults.items():
+                        report(Result(point, fault.struck, seconds))
+                    continue
+                evidence = keep_evidence(site)
+                blamed = [point for point, fault in company.faults.items() if fault.struck]
+                for point in blamed or [Point(workload.name, NO_FAULT, site.namespace)]:
+                    report(Result(point, bool(blamed), seconds, violations, evidence))
+                return
         finally:
             site.simulator.undo()
     shutil.rmtree(site.directory)
 
 
-def _work(fault: Fault | None, attempt: Attempt) -> None:
+def _work(company: _Company, attempt: Attempt) -> None:
     attempt.act()
-    attempt.settle(compare=False, is_busy=lambda: bool(fault and fault.busy))
+    attempt.settle(compare=False, is_busy=company.is_busy)
     attempt.revert()

@@ -96,7 +96,7 @@ def edit_of(site: Site, subject: Subject, path: str) -> dict | None:
                 subject.kind, subject.name, [each], subject.namespace, dry_run=True
             )
         except ApiError as error:
-            if error.status not in (400, 403, 422):
+            if error.status not in (400, 403, 404, 422):  # an operation may have removed it
                 raise
         else:
             if dict(_leaves(changed)).get(path) != value:
