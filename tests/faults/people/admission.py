@@ -82,5 +82,7 @@ class Mutation(Admission):
                 each["image"] = f"mirror.example/{each['image'].removeprefix('mirror.example/')}"
             sidecar = {"containers": [{"name": "platform-agent", "image": "agent:1"}]}
             pod["containers"] = overlay(pod, sidecar)["containers"]
+        # A webhook sees the whole object, whereas a list in a patch would replace the stored one.
+        if "tolerations" in pod or (pod and request.verb == "create"):
             pod["tolerations"] = [*(pod.get("tolerations") or ()), {"key": "platform.example/pool"}]
         request.body = json.dumps(body).encode()
