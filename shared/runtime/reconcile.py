@@ -190,10 +190,7 @@ class Reconciler:
             return "budget", plan.report
         except (NameTaken, Rejected, DestructionRefused) as error:
             reason = error.reason if isinstance(error, DestructionRefused) else _reason_of(error)
-            message = str(error)
-            if isinstance(error, Rejected) and target.get("name", "") not in message:
-                # A webhook's own words need not say what it has refused.
-                message = f"A write to {target['kind']} {target['name']} is refused: {message}"
+            message = _refusal_of(error, target)
             log.warning("stalled", reason=reason, detail=message)
             self._controller.refusals[key] = shortened(message, _LONGEST_REFUSAL)
             return "stalled", self._amended(key, plan.report, State.STALLED, reason, message)
@@ -206,7 +203,8 @@ class Reconciler:
         try:
             await fence.apply(step)
         except (NameTaken, Rejected) as error:
-            self._controller.refused(step, _reason_of(error), str(error), snapshot)
+            message = _refusal_of(error, _target(step))
+            self._controller.refused(step, _reason_of(error), message, snapshot)
             raise
         if len(fence.written) > before:
             self._controller.accepted(step, fence.written[-1].obj, snapshot)
@@ -268,6 +266,13 @@ class Reconciler:
 
 def _reason_of(error: NameTaken | Rejected) -> str:
     return "NameTaken" if isinstance(error, NameTaken) else "Rejected"
+
+
+def _refusal_of(error: Exception, target: dict[str, str]) -> str:
+    """A webhook's own words need not say what it has refused."""
+    if isinstance(error, Rejected) and target.get("name", "") not in str(error):
+        return f"A write to {target['kind']} {target['name']} is refused: {error}"
+    return str(error)
 
 
 def _target(step: object) -> dict[str, str]:
