@@ -51,15 +51,15 @@ class Unlabelled:
         owner = snapshot.owner
         if sets := await self._read(kinds.STATEFUL_SET, dict(_sets(snapshot, record)), owner):
             snapshot = replace(snapshot, stateful_sets={**snapshot.stateful_sets, **sets})
+        missing = dict(_pods(snapshot, record))
+        if pods := await self._read(kinds.POD, missing, owner, ASK_AFTER_SECONDS):
+            snapshot = replace(snapshot, pods={**snapshot.pods, **pods})
+        # After the pods, since those say which Secrets are the ring's.
         if secrets := await self._read(kinds.SECRET, dict(_secrets(snapshot)), owner):
             snapshot = replace(snapshot, secrets={**snapshot.secrets, **secrets})
-        pods = await self._read(kinds.POD, dict(_pods(snapshot, record)), owner, ASK_AFTER_SECONDS)
-        claims = await self._read(kinds.CLAIM, dict(_claims(snapshot, record)), owner)
-        if not (pods or claims):
-            return snapshot
-        return replace(
-            snapshot, pods={**snapshot.pods, **pods}, claims={**snapshot.claims, **claims}
-        )
+        if claims := await self._read(kinds.CLAIM, dict(_claims(snapshot, record)), owner):
+            snapshot = replace(snapshot, claims={**snapshot.claims, **claims})
+        return snapshot
 
     async def _read(
         self, kind: Kind, missing: dict[str, _Proof], owner: Obj, delay: float = 0

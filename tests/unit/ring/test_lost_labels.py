@@ -8,6 +8,7 @@ from services.cassandra.observe import unlabelled
 from services.cassandra.observe.unannotated import find_lost_annotations
 from services.cassandra.planning import planner
 from shared.api import kinds, labels
+from shared.api.merging import overlay
 from shared.api.objects import labels_of, name_of
 from shared.api.steps import Patch
 from tests.unit.ring.world.scenes import ready
@@ -85,6 +86,17 @@ async def test_a_pod_is_found_when_its_stateful_set_has_gone(world):
     others = {name: each for name, each in snapshot().stateful_sets.items() if name != RACK}
     world.snapshot = lambda: replace(snapshot(), stateful_sets=others)
     assert POD in (await observed(world, kinds.POD, POD)).pods
+
+
+async def test_a_secret_is_found_though_the_pods_that_mount_it_have_lost_their_labels_too(world):
+    class Everything:
+        async def get(self, kind, key, metadata_only=False):
+            obj = world.store.get(kind, key.name)
+            return overlay(obj, {"spec": {"subdomain": "shop-gossip"}})
+
+    blind = replace(world.snapshot(), pods={}, secrets={})
+    found = await unlabelled.Unlabelled(Everything()).with_members(blind, world.record)
+    assert SECRET in found.secrets
 
 
 def test_a_pod_that_left_its_datacenters_service_is_put_back_in_it(world):
