@@ -1,5 +1,7 @@
 """Whether each component is ready. A report counts only while someone stands behind it."""
 
+from collections.abc import Iterator, Set
+
 from pydantic import ValidationError
 
 from services.aggregator.snapshot import Snapshot
@@ -22,7 +24,7 @@ def read_spec(snapshot: Snapshot) -> K8ssandraSpec | ValidationError:
 
 
 def verdicts(snapshot: Snapshot, spec: K8ssandraSpec | ValidationError) -> dict[str, Report | None]:
-    """By enabled component. None means that it is too early to say."""
+    """By component that is enabled, or cannot be removed. None if it is too early to say."""
     if isinstance(spec, ValidationError):
         first = spec.errors()[0]
         field = ".".join(map(str, ("spec", *first["loc"])))
@@ -30,7 +32,8 @@ def verdicts(snapshot: Snapshot, spec: K8ssandraSpec | ValidationError) -> dict[
     if (refusal := refusal_of(snapshot.owner)) and not is_deleting(snapshot.owner):
         # No component acts. Each stays listed, so that its last backup or repair can fall due.
         return dict.fromkeys(spec.enabled_components(), _stalled("InvalidSpec", refusal))
-    return {name: _verdict(name, snapshot) for name in spec.enabled_components()}
+    enabled = {name: _verdict(name, snapshot) for name in spec.enabled_components()}
+    return enabled | dict(_stuck_removals(snapshot, enabled.keys()))
 
 
 def awaiting(component: str, snapshot: Snapshot) -> Report:
@@ -73,6 +76,17 @@ def _verdict(component: str, snapshot: Snapshot) -> Report | None:
     if is_deleting(owner) and heard.report.state is State.READY:
         return Report(state=State.RECONCILING, reason="Deleting", message="Being deleted.")
     return heard.report
+
+
+def _stuck_removals(snapshot: Snapshot, enabled: Set[str]) -> Iterator[tuple[str, Report]]:
+    """A disabled component whose Deployment or Ingress cannot be deleted goes on serving."""
+    current = uid_of(snapshot.owner), generation_of(snapshot.owner)
+    for name in sorted(snapshot.reports.keys() - enabled - {"machines"}):
+        heard = snapshot.reports[name]
+        is_stalled = heard.report.state is State.STALLED
+        is_heard = snapshot.alive.get(COMPONENT_SERVICES.get(name, ""))
+        if is_stalled and is_heard and (heard.uid, heard.generation) == current:
+            yield name, heard.report
 
 
 def _stalled(reason: str, message: str) -> Report:

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import filterfalse
 from typing import ClassVar, NamedTuple
 
 import aiohttp
@@ -63,7 +64,15 @@ class ComponentController(Controller[Snapshot, OwnStep]):
         owners = super().keys(kind, obj)
         if labels_of(obj).get(labels.COMPONENT) == self.component:
             return owners
-        return filter(self._may_be_enabled, owners)
+        return filterfalse(self.is_off, owners)
+
+    def is_off(self, key: Key) -> bool:
+        assert self.component is not None
+        try:
+            owner = self.context.cache.get(self.kind, key)
+        except Oversized:
+            return False
+        return owner is None or not is_enabled(owner, self.component)
 
     def checks(self, pod: Obj) -> Iterable[Check]:
         """What to ask one of the component's pods."""
@@ -114,14 +123,6 @@ class ComponentController(Controller[Snapshot, OwnStep]):
 
     async def close(self) -> None:
         await self.session.close()
-
-    def _may_be_enabled(self, key: Key) -> bool:
-        assert self.component is not None
-        try:
-            owner = self.context.cache.get(self.kind, key)
-        except Oversized:
-            return True
-        return owner is not None and is_enabled(owner, self.component)
 
     async def _examine(self, pod: Obj) -> str | None:
         for check in self.checks(pod):

@@ -38,6 +38,10 @@ class Controller(ABC, Generic[Snapshot, OwnStep]):
             return (Key(key_of(obj).namespace, cluster),)
         return ()
 
+    def is_off(self, key: Key) -> bool:
+        """Whether this owner has disabled the component. It then reports only failures."""
+        return False
+
     @abstractmethod
     async def observe(self, owner: Obj) -> Snapshot:
         """Gather what `plan` needs. Cached objects are shared: never change one."""

@@ -131,9 +131,14 @@ class Reconciler:
             if fence.written:
                 self.own_writes.expect(key, epoch, fence.written)
                 self._wrote_at[key] = time.monotonic()
-        if self.reporter:
+        if self.reporter and not report and self._was_on(key):
+            await self.reporter.withdraw(key)
+        elif self.reporter:
             await self.reporter.publish(owner, report)
         return self._next_pass(key, outcome, plan.wake_after)
+
+    def _was_on(self, key: Key) -> bool:
+        return bool(self.reporter and self.reporter.standing(key)) and self._controller.is_off(key)
 
     async def _plan(self, owner: Obj) -> tuple[object, Plan[Any]]:
         """A resource that is past the limits is planned for only so that it can be deleted."""

@@ -32,6 +32,9 @@ class Admission(Fault):
         if self.is_due(name):
             self._call = call
 
+    def after(self, name: str, call: Call) -> None:
+        """Admission comes before the call, or not at all."""
+
     def covers(self, request: Request) -> bool:
         if self._call and self._target is None and to_api(request) == self._call:
             self._target = _target(request)

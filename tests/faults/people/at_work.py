@@ -78,6 +78,7 @@ class Deed(Fault):
         self._attempt, self._deed = attempt, point.fault
 
     def strike(self) -> None:
+        self._attempt.followed.clear()  # an earlier deed may have called for the same advice
         subjects = subjects_of(self.site)
         if not self._pod:
             for each in subjects.values():

@@ -288,3 +288,21 @@ def test_in_a_crowd_only_progress_waits(ready):
 def test_a_new_cluster_gets_its_first_status_at_once_even_in_a_crowd():
     """kstatus, and so Flux, takes a resource without a status for a healthy one."""
     assert plan_in_crowd(World(), pacing.REPORT_SECONDS).steps
+
+
+@pytest.mark.parametrize(
+    ("state", "behind", "is_alive", "is_ready"),
+    [
+        (State.STALLED, 0, True, False),
+        (State.STALLED, 1, True, True),
+        (State.STALLED, 0, False, True),
+        (State.RECONCILING, 0, True, True),
+    ],
+)
+def test_a_disabled_component_counts_while_its_removal_is_stalled(
+    state, behind, is_alive, is_ready
+):
+    world = World().report().report(state, "reaper", behind=behind)
+    world.alive["reaper"] = is_alive
+    status = world.settle()
+    assert (status["ready"], "reaper" not in status["components"]) == (is_ready, is_ready)
