@@ -92,15 +92,16 @@ class _Loop:
         return is_queued and kube.latency > PROMPT_SECONDS
 
     async def clear_orphaned_reports(self) -> None:
-        """Withdraw the reports of owners that went, or disabled it, while this service was down."""
+        """Withdraw the reports of owners that went while this service was not running."""
         cache = self._context.cache
         while reporter := self._reconciler.reporter:
             await self._resynced.wait()
             self._resynced.clear()
             try:
                 reported = set(await reporter.keys_on_bus())
-                gone = reported.difference(cache.keys(self._controller.kind))
-                for key in gone.union(filter(self._controller.is_off, reported)):
+                for key in filter(self._controller.is_off, reported):
+                    self._controller.wake(key)  # its pass replaces what was last said
+                for key in reported.difference(cache.keys(self._controller.kind)):
                     if cache.synced and self._in_scope(key) and not reporter.standing(key):
                         await reporter.withdraw(key)
             except BusError as error:

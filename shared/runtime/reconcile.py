@@ -34,6 +34,7 @@ FAILING_SECONDS = 5.0  # a shorter run of failures is a blip, and leaves the rep
 STALE_SECONDS = 15.0
 # An owner whose pass took more processor time than this rests for as long again.
 COSTLY_SECONDS = 0.5
+_DISABLED = Report(state=State.READY, reason="Disabled", message="Nothing is left to remove.")
 _LONGEST_REFUSAL = 1000
 
 _RETRY = {
@@ -131,14 +132,11 @@ class Reconciler:
             if fence.written:
                 self.own_writes.expect(key, epoch, fence.written)
                 self._wrote_at[key] = time.monotonic()
-        if self.reporter and not report and self._was_on(key):
-            await self.reporter.withdraw(key)
-        elif self.reporter:
-            await self.reporter.publish(owner, report)
+        if self.reporter:
+            # The last report may be of a refusal, which would stand for ever.
+            is_over = self.reporter.has_reported(key) and self._controller.is_off(key)
+            await self.reporter.publish(owner, report or (_DISABLED if is_over else None))
         return self._next_pass(key, outcome, plan.wake_after)
-
-    def _was_on(self, key: Key) -> bool:
-        return bool(self.reporter and self.reporter.standing(key)) and self._controller.is_off(key)
 
     async def _plan(self, owner: Obj) -> tuple[object, Plan[Any]]:
         """A resource that is past the limits is planned for only so that it can be deleted."""

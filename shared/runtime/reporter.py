@@ -25,9 +25,13 @@ class Reporter:
         self._standing: dict[Key, tuple[str, int, Report]] = {}
         self._published: set[Key] = set()
         self._stored_at: dict[Key, int] = {}  # the stream sequence of our last report
+        self._found: set[Key] = set()  # on the bus, perhaps from an earlier process
 
     def standing(self, key: Key) -> Report | None:
         return self._standing[key][2] if key in self._standing else None
+
+    def has_reported(self, key: Key) -> bool:
+        return key in self._standing or key in self._found
 
     def doubt_bus(self) -> None:
         """The bus may have lost anything, so each key's next pass publishes again."""
@@ -81,12 +85,14 @@ class Reporter:
     async def withdraw(self, key: Key) -> None:
         self._stored_at.pop(key, None)
         self._standing.pop(key, None)
+        self._found.discard(key)
         self._published.discard(key)
         await self._context.bus.purge(self._epoch(), subjects.report(self._component, key))
 
     async def keys_on_bus(self) -> list[Key]:
         found = await scan(self._context.bus, self._epoch(), [subjects.reports(self._component)])
-        return [subjects.key_in(subject) for subject in found]
+        self._found = {subjects.key_in(subject) for subject in found}
+        return list(self._found)
 
     def _epoch(self) -> Epoch:
         if self._context.cache.epoch is None:

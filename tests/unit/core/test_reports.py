@@ -65,22 +65,19 @@ async def test_a_refusal_names_its_object_and_is_remembered_until_a_plan_is_carr
     assert controller.refusals == {}
 
 
-async def test_a_disabled_components_refusal_is_withdrawn_once_nothing_is_left_to_do():
+async def test_a_disabled_components_refusal_is_replaced_once_nothing_is_left_to_do():
     async def create(*_):
         raise Rejected(403, "No.")
 
-    async def purge(*_):
-        stored.clear()
-
     controller = Writing(context_with(stored := [], create=create))
-    controller.context.bus.purge, controller.is_off = purge, lambda _: True
+    controller.is_off = lambda _: True
     controller.refused = lambda _step, _reason, message, _snapshot: stored.append(message)
     reconciler = Reconciler(controller)
     await reconciler.run(KEY)
     assert stored[0] == stored[1].message == "A write to Service web is refused: No."
     controller.plan = lambda _: Plan()
     await reconciler.run(KEY)
-    assert stored == []
+    assert stored[2].reason == "Disabled"
 
 
 async def test_a_long_refusal_keeps_its_last_sentence():

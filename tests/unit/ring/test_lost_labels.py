@@ -92,7 +92,8 @@ async def test_a_secret_is_found_though_the_pods_that_mount_it_have_lost_their_l
     class Everything:
         async def get(self, kind, key, metadata_only=False):
             obj = world.store.get(kind, key.name)
-            return overlay(obj, {"spec": {"subdomain": "shop-gossip"}})
+            changes = {"metadata": {"labels": None}, "spec": {"subdomain": "shop-gossip"}}
+            return obj and overlay(obj, changes)
 
     blind = replace(world.snapshot(), pods={}, secrets={})
     found = await unlabelled.Unlabelled(Everything()).with_members(blind, world.record)
