@@ -23,7 +23,7 @@ from tests.faults.people.objects import fields_set_in, subjects_of
 from tests.faults.points import Batch, Point, Tour, deal, in_batches
 from tests.faults.site import Ground, new_site
 from tests.faults.suite import for_each
-from tests.faults.touring import NO_FAULT, Result, keep_evidence
+from tests.faults.touring import NO_FAULT, Result, keep_evidence, witness_has_the_specs
 from tests.faults.workloads import Story
 from tests.support.proxy import Request
 
@@ -79,6 +79,7 @@ class Deed(Fault):
 
     def strike(self) -> None:
         self._attempt.followed.clear()  # an earlier deed may have called for the same advice
+        wait_for(partial(witness_has_the_specs, self.site), 10)  # they say what must be put right
         subjects = subjects_of(self.site)
         if not self._pod:
             for each in subjects.values():
