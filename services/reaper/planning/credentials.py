@@ -5,7 +5,7 @@ import json
 
 from services.reaper.facts import Snapshot
 from services.reaper.planning import encryption
-from shared.api import names, tls
+from shared.api import kinds, names, tls
 from shared.api.objects import annotations_of
 from shared.api.report import Report
 from shared.workloads import build, reports
@@ -53,7 +53,9 @@ def problem(snapshot: Snapshot) -> Report | None:
         if values is None and purpose == "admin" and snapshot.view.spec.reaper.admin_secret_ref:
             message = f"Secret {name}, which reaper.adminSecretRef names, does not exist."
             return reports.stalled("CredentialsUnusable", message)
-        if values is None:
+        # Its revision is read from the cache, which drops one that has lost its labels.
+        is_unseen = purpose == "tls" and not snapshot.view.get(kinds.SECRET, name)
+        if values is None or is_unseen:
             return reports.waiting("WaitingForSecret", f"Waiting for Secret {name}.")
         for key in _keys(purpose):
             if not values.get(key, "").strip():

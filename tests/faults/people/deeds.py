@@ -6,7 +6,7 @@ from functools import partial
 
 from services.lab.client import ApiError
 from services.lab.nodes import SIMULATED
-from shared.api import kinds, labels, machines, names
+from shared.api import kinds, labels, machines, names, tls
 from shared.api.merging import overlay, replacing
 from shared.api.objects import labels_of, name_of, uid_of
 from tests.faults.people.attempt import Attempt, Undo
@@ -70,7 +70,8 @@ def change(attempt: Attempt, subject: Subject, edits: Sequence[dict]) -> None:
     if any(each.startswith(("/spec/replicas", *selecting)) for each in paths):
         _excuse_dependents(attempt, subject, is_deleted=True)
     sections = {each.split("/")[1] for each in paths}
-    if subject.holds_settings and "data" in sections:
+    is_reissued = any(each.endswith(tls.REVISION.replace("/", "~1")) for each in paths)
+    if subject.holds_settings and ("data" in sections or is_reissued):
         attempt.excuse_components()
     _patch_each(attempt, subject, edits)
     _may_undo(attempt, subject, partial(_put_back, attempt, subject, sections))

@@ -16,6 +16,7 @@ from tests.unit.reaper.test_planner import MEMBER, NAME, Scene
 def encrypted(**record):
     scene = Scene()
     scene.secrets["demo-tls"] = {tls.STORE_PASSWORD: "word"}
+    scene.change(kinds.SECRET, "demo-tls", {"metadata": {"name": "demo-tls"}})
     scene.record(tls="Required", **record)
     scene.apply(scene.plan())
     return scene
@@ -80,3 +81,12 @@ def test_an_overlay_cannot_drop_what_closes_a_coordinators_jmx(name, is_refused)
     ring = {"version": "4.0.17", "datacenters": [{"name": "dc1", "size": 1}]}
     spec = K8ssandraSpec.model_validate({"cassandra": ring, "stargate": stargate})
     assert any(open_ports(spec)) == is_refused
+
+
+def test_reaper_does_not_restart_for_certificates_that_the_cache_has_lost():
+    scene = encrypted()
+    scene.change(kinds.SECRET, "demo-tls", {"metadata": {"annotations": {tls.REVISION: "7"}}})
+    scene.apply(scene.plan())
+    del scene.objects[kinds.SECRET]["demo-tls"]
+    plan = scene.plan()
+    assert (plan.steps, plan.report.reason) == ((), "WaitingForSecret")
