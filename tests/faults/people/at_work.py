@@ -190,4 +190,6 @@ def _travel(ground: Ground, clean, patience: float, report: Report, tour: Tour[B
 def _work(company: _Company, attempt: Attempt) -> None:
     attempt.act()
     attempt.settle(compare=False, is_busy=company.is_busy)
-    attempt.revert()
+    # What was held up until then may reach a point of its own.
+    while attempt.revert():
+        attempt.settle(compare=False, is_busy=company.is_busy)

@@ -145,9 +145,9 @@ class Attempt:
             each.call()
         return bool(due)
 
-    def revert(self) -> None:
+    def revert(self) -> bool:
         """Take back what is not Ringkeeper's to put right, and no advice has had undone."""
-        self.undo(lambda each: not each.is_kept)
+        return self.undo(lambda each: not each.is_kept)
 
     def verdict(self, work: Callable[["Attempt"], object]) -> list[Violation]:
         """Do the work, and ask every oracle once the cluster has settled."""
