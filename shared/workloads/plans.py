@@ -87,8 +87,8 @@ def withdraw(view: View) -> Plan[OwnStep]:
             _is_retained(kind, obj) for kind, obj in _children(view)
         )
         removals, _ = _sparing_claims(view, _removals(view, set()))
-        marks = (*_finalizer(view, present=erasable), *_disowning(view), *_owning(view))
-        return Plan((*marks, *removals))
+        marks: list[KubeStep] = [*_finalizer(view, present=erasable), *_disowning(view)]
+        return Plan((*marks, *_owning(view), *removals))
     release = _finalizer(view, present=False)
     if not release or not view.erases_data:
         return Plan(release)
