@@ -139,8 +139,10 @@ def _unset(attempt: Attempt, subject: Subject, fields: dict) -> None:
     if subject.kind == kinds.POD and not is_member(subject.obj):
         attempt.excuse(subject.name)  # its ReplicaSet makes another
     _excuse_dependents(attempt, subject, is_deleted=False)
+    # The witness may not yet show that an earlier deed was taken back.
+    current = attempt.site.kube.find(subject.kind, subject.name, subject.namespace) or subject.obj
     _patch(attempt, subject, {"metadata": fields})
-    before = {each: subject.obj["metadata"].get(each) for each in fields}
+    before = {each: current["metadata"].get(each) for each in fields}
     # Kubernetes puts its own finalizers and owners back, and refuses a second controller.
     marks = {k: v for k, v in before.items() if v and k in ("labels", "annotations")}
     _may_undo(attempt, subject, partial(_mark_again, attempt, subject, marks))
@@ -149,7 +151,9 @@ def _unset(attempt: Attempt, subject: Subject, fields: dict) -> None:
 def _may_undo(attempt: Attempt, subject: Subject, call: Callable[[], object]) -> None:
     # Nothing looks for what a disabled component has left.
     owner = attempt.site.history.get(kinds.K8SSANDRA, "demo") or {"spec": {}}
-    part = owner["spec"].get(labels_of(subject.obj).get(labels.COMPONENT), {})
+    is_stargates = subject.name == names.child_name("demo", "coordinators")
+    component = "stargate" if is_stargates else labels_of(subject.obj).get(labels.COMPONENT)
+    part = owner["spec"].get(component, {})
     is_kept = subject.is_kept and part.get("enabled", True)
     attempt.undos.append(Undo(subject.name, call, is_kept))
 

@@ -43,6 +43,7 @@ def test_they_outlast_an_outage_and_go_with_their_component():
     after = read_status(world.owner)
     assert (len(after.repairs), after.repairs, after.backups) == (2, before.repairs, BACKUPS)
     world.owner["spec"] |= {"reaper": {}, "medusa": {}}
+    world.metadata["generation"] += 1
     world.settle()
     assert not {"repairs", "backups"} & world.owner["status"].keys()
 
