@@ -53,6 +53,7 @@ _NOT_AS_WRITTEN = ("apiVersion", "kind", "metadata", "status", "data")
 
 def of_objects(site: Site) -> Picture:
     objects = site.history.objects.copy()
+    objects.pop(("ServiceAccount", "default"), None)  # it may be made before the site is watched
     known = {uid_of(obj): f"<uid of {kind} {name}>" for (kind, name), obj in objects.items()}
     known |= {each.host_id: f"<host of {each.pod}>" for each in site.simulator.members()}
     found: Picture = {}

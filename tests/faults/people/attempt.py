@@ -30,7 +30,6 @@ LASTING = 2.0  # seconds for which a complaint must stand before anyone acts on 
 # These change by themselves.
 _MOVING = (
     "Node ",
-    "ServiceAccount default ",
     "MachineSet workers-* .annotations",
     "ConfigMap demo-reaper-repairs .data",
 )
