@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from services.lab.client import ApiError
@@ -50,7 +51,7 @@ def make_bare(attempt: Attempt, subject: Subject) -> None:
     # Without its stamp it is issued anew, and its former annotations would describe another.
     if subject.name == names.tls_name("demo"):
         attempt.excuse_components()
-        attempt.undos.pop()
+        attempt.undos[:] = [each for each in attempt.undos if each.name != subject.name]
 
 
 def strip_labels(attempt: Attempt, subject: Subject) -> None:
@@ -140,9 +141,11 @@ def _unset(attempt: Attempt, subject: Subject, fields: dict) -> None:
         attempt.excuse(subject.name)  # its ReplicaSet makes another
     _excuse_dependents(attempt, subject, is_deleted=False)
     # The witness may not yet show that an earlier deed was taken back.
-    current = attempt.site.kube.find(subject.kind, subject.name, subject.namespace) or subject.obj
+    if not (current := attempt.site.kube.find(subject.kind, subject.name, subject.namespace)):
+        return
+    subject = replace(subject, obj=current)
     _patch(attempt, subject, {"metadata": fields})
-    before = {each: current["metadata"].get(each) for each in fields}
+    before = {each: subject.obj["metadata"].get(each) for each in fields}
     # Kubernetes puts its own finalizers and owners back, and refuses a second controller.
     marks = {k: v for k, v in before.items() if v and k in ("labels", "annotations")}
     _may_undo(attempt, subject, partial(_mark_again, attempt, subject, marks))

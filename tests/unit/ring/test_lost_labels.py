@@ -100,6 +100,12 @@ async def test_a_secret_is_found_though_the_pods_that_mount_it_have_lost_their_l
     assert SECRET in found.secrets
 
 
+async def test_a_pod_gets_the_labels_of_its_template_back(world):
+    steps = planner.plan(await observed(world, kinds.POD, POD)).steps
+    (patch,) = (each for each in steps if isinstance(each, Patch))
+    assert labels_of(patch.changes)["istio.io/dataplane-mode"] == "none"
+
+
 def test_a_pod_that_left_its_datacenters_service_is_put_back_in_it(world):
     world.store.patch(kinds.POD, POD, {"metadata": {"labels": {labels.DATACENTER: None}}})
     assert labels_of(world.settle().store.get(kinds.POD, POD))[labels.DATACENTER] == "dc1"

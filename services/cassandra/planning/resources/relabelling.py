@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from services.cassandra.manifests.pod import COMPONENT, rendering_of
 from services.cassandra.planning.cluster_state import ClusterState
+from services.cassandra.planning.layout import Rack
 from services.cassandra.planning.resources import templates
 from shared.api import kinds, labels, names, node
 from shared.api.kinds import Kind
@@ -31,10 +32,18 @@ def label_steps(state: ClusterState) -> Iterator[Patch]:
             yield from _restored(kinds.STATEFUL_SET, rack.stateful_set, usual, usual, ownership)
         for pod in dict.fromkeys((*rack.members, *rack.newcomers, *rack.own(state.busy))):
             if found := state.pod(pod):
-                yield from _restored(kinds.POD, found, selector, usual, Ownership.FOREIGN)
+                own = _of_template(rack, found) | usual
+                yield from _restored(kinds.POD, found, selector, own, Ownership.FOREIGN)
         for pod in dict.fromkeys((*rack.members, *rack.own(state.busy))):
             for claim in state.claims_of(pod):
                 yield from _restored(kinds.CLAIM, claim, selector, usual, Ownership.FOREIGN)
+
+
+def _of_template(rack: Rack, pod: Obj) -> dict[str, str]:
+    """Meshes and the user's policies select by these. A pod of another rendering had others."""
+    template = rack.template
+    is_its_own = template and rendering_of(template) == rendering_of(pod)
+    return dict(labels_of(template)) if template and is_its_own else {}
 
 
 def annotation_steps(state: ClusterState) -> Iterator[Patch]:
