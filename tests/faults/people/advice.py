@@ -105,7 +105,8 @@ def _ask_again(attempt: "Attempt", complaint: Complaint) -> bool:
         attempt.undo()
         site.kube.delete(kind, name := name_of(failed), site.namespace)
         eventually(lambda name=name: not site.history.get(kind, name))
-        site.kube.create(kind, {"metadata": {"name": name}, "spec": failed["spec"]}, site.namespace)
+        metadata = {"name": f"{name}-again" if "another name" in complaint.message else name}
+        site.kube.create(kind, {"metadata": metadata, "spec": failed["spec"]}, site.namespace)
         attempt.expected = None
         return True
     return False
