@@ -148,7 +148,11 @@ def _unset(attempt: Attempt, subject: Subject, fields: dict) -> None:
     before = {each: subject.obj["metadata"].get(each) for each in fields}
     # Kubernetes puts its own finalizers and owners back, and refuses a second controller.
     marks = {k: v for k, v in before.items() if v and k in ("labels", "annotations")}
-    _may_undo(attempt, subject, partial(_mark_again, attempt, subject, marks))
+    undo = partial(_mark_again, attempt, subject, marks)
+    if "labels" in fields and subject.kind == kinds.POD and not is_member(subject.obj):
+        # Its ReplicaSet has let it go, and may itself be gone by then.
+        undo = partial(attempt.site.kube.delete, kinds.POD, subject.name, subject.namespace)
+    _may_undo(attempt, subject, undo)
 
 
 def _may_undo(attempt: Attempt, subject: Subject, call: Callable[[], object]) -> None:
