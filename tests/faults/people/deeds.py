@@ -149,7 +149,8 @@ def _unset(attempt: Attempt, subject: Subject, fields: dict) -> None:
     # Kubernetes puts its own finalizers and owners back, and refuses a second controller.
     marks = {k: v for k, v in before.items() if v and k in ("labels", "annotations")}
     undo = partial(_mark_again, attempt, subject, marks)
-    if "labels" in fields and subject.kind == kinds.POD and not is_member(subject.obj):
+    # A member is told by its subdomain, since an earlier deed may have taken its labels.
+    if "labels" in fields and subject.kind == kinds.POD and "subdomain" not in subject.obj["spec"]:
         # Its ReplicaSet has let it go, and may itself be gone by then.
         undo = partial(attempt.site.kube.delete, kinds.POD, subject.name, subject.namespace)
     _may_undo(attempt, subject, undo)
