@@ -81,7 +81,7 @@ def _verdict(component: str, snapshot: Snapshot) -> Report | None:
 def _stuck_removals(snapshot: Snapshot, enabled: Set[str]) -> Iterator[tuple[str, Report]]:
     """A disabled component whose Deployment or Ingress cannot be deleted goes on serving."""
     current = uid_of(snapshot.owner), generation_of(snapshot.owner)
-    for name in sorted(snapshot.reports.keys() - enabled - {"machines"}):
+    for name in sorted(snapshot.reports.keys() - enabled):
         heard = snapshot.reports[name]
         is_stalled = heard.report.state is State.STALLED
         is_heard = snapshot.alive.get(COMPONENT_SERVICES.get(name, ""))

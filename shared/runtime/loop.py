@@ -14,7 +14,7 @@ from shared.runtime import metrics
 from shared.runtime.context import Context
 from shared.runtime.controller import Controller
 from shared.runtime.reconcile import Reconciler
-from shared.runtime.slots import PROMPT_SECONDS, Slot
+from shared.runtime.slots import Slot, is_behind
 
 log = structlog.get_logger()
 
@@ -86,10 +86,8 @@ class _Loop:
             metrics.PASS_SECONDS.labels(self._context.service).observe(time.monotonic() - started)
 
     def _api_is_behind(self) -> bool:
-        """Not if only some requests hang, as on one namespace's webhook."""
         kube = self._context.kube
-        is_queued = kube.unanswered >= self._context.settings.concurrency / 2
-        return is_queued and kube.latency > PROMPT_SECONDS
+        return is_behind(kube.unanswered, kube.latency, self._context.settings.concurrency)
 
     async def clear_orphaned_reports(self) -> None:
         """Withdraw the reports of owners that went while this service was not running."""

@@ -13,6 +13,11 @@ LONGEST_SLOT_SECONDS = 5.0
 PROMPT_SECONDS = 0.1  # an API server that answers within this is not behind
 
 
+def is_behind(unanswered: int, latency: float, concurrency: int) -> bool:
+    """Of the API server. Not if only some requests hang, as on one namespace's webhook."""
+    return unanswered >= concurrency / 2 and latency > PROMPT_SECONDS
+
+
 class Slot:
     """One that has been acquired from `slots`, for as long as its pass needs it."""
 

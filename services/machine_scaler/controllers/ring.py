@@ -16,13 +16,27 @@ from shared.runtime.controller import Controller
 _CHILDREN = (kinds.MACHINE_DEPLOYMENT, kinds.STATEFUL_SET, kinds.POD, kinds.CLAIM, kinds.RING_TASK)
 
 
+def _asks_for_machines(owner: Obj) -> bool:
+    return any("machines" in each for each in owner["spec"]["cassandra"]["datacenters"])
+
+
 class RingMachinesController(Controller[Snapshot | None, None]):
     component = COMPONENT
     watches = (*_CHILDREN, kinds.CONFIG_MAP, kinds.VOLUME, kinds.MACHINE, kinds.NODE)
 
     def keys(self, kind: Kind, obj: Obj) -> Iterable[Key]:
         """Most clusters have no machines, and their pods' events should cost no pass."""
-        return [key for key in self._clusters_of(kind, obj) if self._has_machines(key)]
+        keys = self._clusters_of(kind, obj)
+        if kind == kinds.MACHINE_DEPLOYMENT:
+            return keys  # the last one's going may end a refusal
+        return [key for key in keys if self._has_machines(key)]
+
+    def is_off(self, key: Key) -> bool:
+        try:
+            owner = self.context.cache.get(self.kind, key)
+        except Oversized:
+            return False
+        return owner is None or not _asks_for_machines(owner)
 
     def _has_machines(self, key: Key) -> bool:
         try:
@@ -32,8 +46,7 @@ class RingMachinesController(Controller[Snapshot | None, None]):
             return True  # only a pass can read it
 
     def _is_served(self, owner: Obj) -> bool:
-        asked = any("machines" in each for each in owner["spec"]["cassandra"]["datacenters"])
-        return asked or bool(
+        return _asks_for_machines(owner) or bool(
             self.context.cache.of_cluster(kinds.MACHINE_DEPLOYMENT, *key_of(owner))
         )
 

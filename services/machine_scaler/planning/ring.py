@@ -54,7 +54,8 @@ def plan(snapshot: Snapshot) -> Plan[None]:
         return Plan(report=_PAUSED if steps or moves.report else report)
     # Each step rests on the record, and only a write can tell that it is still the stored one.
     proven = (Confirm(kinds.CONFIG_MAP, snapshot.record), *steps) if steps else ()
-    return Plan(proven, report, RETRY_POLL if moves.report else None)
+    # Machines that the spec has given up may stay for long. Only what bars their going counts.
+    return Plan(proven, report if racks else moves.report, RETRY_POLL if moves.report else None)
 
 
 def _shortfalls(pools: Sequence[Pool]) -> Iterator[Report]:

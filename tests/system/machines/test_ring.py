@@ -1,9 +1,12 @@
 """Machines that follow a ring. The simulator must see no member lose its disk."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from shared.api import kinds
 from shared.api import machines as api
+from shared.api.kinds import Kind
 from shared.api.objects import labels_of
 from tests.support.cluster import Cluster, datacenter
 from tests.support.machines import SCALER, Fleet, describe
@@ -165,6 +168,49 @@ def test_a_running_ring_moves_onto_machines_which_then_outlive_it(
     excused.add("member-volume-deleted")
     cluster.delete()
     fleet.until(lambda: not fleet.nodes())
+
+
+@contextmanager
+def deployments_cannot_be_deleted(kube, namespace):
+    api_version = "admissionregistration.k8s.io/v1"
+    policy = Kind("ValidatingAdmissionPolicy", api_version, "validatingadmissionpolicies", False)
+    binding = Kind(f"{policy.name}Binding", api_version, "validatingadmissionpolicybindings", False)
+    match = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "resourceRules": [
+            {
+                "apiGroups": ["ringkeeper.dev"],
+                "apiVersions": ["*"],
+                "operations": ["DELETE"],
+                "resources": [kinds.MACHINE_DEPLOYMENT.plural],
+            }
+        ],
+    }
+    specs = {
+        policy: {"matchConstraints": match, "validations": [{"expression": "false"}]},
+        binding: {"policyName": namespace, "validationActions": ["Deny"]},
+    }
+    for kind, spec in specs.items():
+        kube.create(kind, {"metadata": {"name": namespace}, "spec": spec})
+    try:
+        yield
+    finally:
+        for kind in specs:
+            kube.delete(kind, namespace)
+
+
+@long
+def test_a_cluster_is_not_ready_while_its_machines_cannot_be_removed(cluster, kube, namespace):
+    with deployments_cannot_be_deleted(kube, namespace):
+        cluster.create(on_machines(1, None)).ready()
+        cluster.edit(on_machines(1, "mistyped"))
+        cluster.until(lambda: machines_report(cluster)["reason"] == "ClassMissing")
+        cluster.edit(on_machines(1, None))
+        cluster.until(lambda: machines_report(cluster)["reason"] == "Rejected")
+        assert "demo-dc1-ra" in machines_report(cluster)["message"]
+        assert not cluster.status()["ready"]
+    cluster.ready()
+    assert not cluster.children(kinds.MACHINE_DEPLOYMENT)
 
 
 @pytest.fixture

@@ -299,10 +299,11 @@ def test_a_new_cluster_gets_its_first_status_at_once_even_in_a_crowd():
         (State.RECONCILING, 0, True, True),
     ],
 )
+@pytest.mark.parametrize(("name", "service"), [("reaper",) * 2, ("machines", "machine-scaler")])
 def test_a_disabled_component_counts_while_its_removal_is_stalled(
-    state, behind, is_alive, is_ready
+    name, service, state, behind, is_alive, is_ready
 ):
-    world = World().report().report(state, "reaper", behind=behind)
-    world.alive["reaper"] = is_alive
+    world = World().report().report(state, name, behind=behind)
+    world.alive[service] = is_alive
     status = world.settle()
-    assert (status["ready"], "reaper" not in status["components"]) == (is_ready, is_ready)
+    assert (status["ready"], name not in status["components"]) == (is_ready, is_ready)

@@ -68,3 +68,12 @@ def test_nor_does_one_whose_api_server_is_behind(clock):
     assert free.locked()
     clock.run(1, busy=0)
     assert not free.locked()
+
+
+@pytest.mark.parametrize(
+    ("unanswered", "latency", "is_behind"), [(8, 1, True), (8, 0.01, False), (1, 1, False)]
+)
+def test_requests_that_hang_while_others_are_answered_do_not_hold_slots(
+    unanswered, latency, is_behind
+):
+    assert slots.is_behind(unanswered, latency, concurrency=8) == is_behind

@@ -138,3 +138,15 @@ def test_a_pod_wakes_only_a_cluster_that_has_or_wants_machines():
     left_over = {"metadata": {"labels": {labels.CLUSTER: "plain"}}}
     world.store.patch(kinds.MACHINE_DEPLOYMENT, NAME, left_over)
     assert woken("plain") == [Key("test", "plain")]
+
+
+def test_the_going_of_the_last_deployment_wakes_a_cluster_that_has_given_up_its_machines():
+    world = World(0)
+    controller = RingMachinesController(context_of(world))
+    world.store.create(kinds.K8SSANDRA, manifest("plain", datacenter()))
+    world.store.create(
+        kinds.K8SSANDRA, manifest("own", datacenter(machines={"className": "small"}))
+    )
+    gone = {"metadata": {"name": "gone", "namespace": "test", "labels": {labels.CLUSTER: "plain"}}}
+    assert [*controller.keys(kinds.MACHINE_DEPLOYMENT, gone)] == [Key("test", "plain")]
+    assert [controller.is_off(Key("test", name)) for name in ("plain", "own")] == [True, False]
