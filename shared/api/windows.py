@@ -129,7 +129,8 @@ def _reach(
     if span.undurable:
         return Reach(span, span.began - timedelta(seconds=1), _unlogged(span))
     causes = [f"the archived commit log of {each} has a hole" for each in span.broken]
-    causes += ["the ring was restored" for each in restores if each > span.began]
+    restored = min((each for each in restores if each > span.began), default=None)
+    causes += ["the ring was restored"] if restored else []
     causes += [
         f"{member} began another commit log"
         for member, timeline in sorted(span.timelines.items())
@@ -138,5 +139,6 @@ def _reach(
     ]
     first = next((each for each in breaks if not each.until or each.until >= span.began), None)
     if first and (first.since <= span.until + PATIENCE or not causes):
-        return Reach(span, min(span.until, first.since), first.cause)
+        cause = causes[0] if restored and restored <= first.since else first.cause
+        return Reach(span, min(span.until, first.since), cause)
     return Reach(span, span.until, causes[0] if causes else None)

@@ -105,6 +105,20 @@ def test_rows_that_bypass_the_log_end_the_window():
     assert [each.until for each in last_trim(scene).breaks] == [now]
 
 
+def test_of_two_restores_in_a_row_the_first_is_the_cause_of_the_gap():
+    scene = Archives().run(minutes=3)
+    scene.restore()
+
+    def done(kind, seconds):
+        at = scene.shelf.now + timedelta(seconds=seconds)
+        return PastOperation(
+            id=kind, type=kind, cause="", started=at, finished=at, outcome="Succeeded"
+        )
+
+    scene.set_record(history=(done("Restore", 0), done("RestoreTables", 30)))
+    assert scene.run(minutes=3).run().windows[0].ended_by == "the ring was restored"
+
+
 def test_a_storage_that_is_down_is_announced_once_and_the_window_stops():
     scene = Archives().run(minutes=1)
     stopped = scene.shelf.now
