@@ -50,6 +50,13 @@ def test_pods_are_exempt_from_the_budget_only_on_proof_that_they_are_gone():
     )
 
 
+def test_ready_pods_that_do_not_answer_bar_drains_only_on_proof_that_one_is_as_seen():
+    past = replace(scenes.ready().snapshot(), views={})
+    steps = planner.plan(past).steps
+    narrowing = [each.kind for each in steps].index(kinds.BUDGET)
+    assert steps[1:narrowing] == (Confirm(kinds.POD, past.pods[scenes.A]),)
+
+
 def test_a_refused_proof_leaves_its_pod_counted_and_holds_up_nothing():
     world = scenes.ready(specs.datacenter(size=6), concurrency="Rack")
     world.kubelet.crash(scenes.B)

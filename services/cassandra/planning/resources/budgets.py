@@ -31,11 +31,17 @@ def budget_steps(state: ClusterState) -> Iterator[Step]:
 
 
 def proofs(state: ClusterState, steps: Iterable[Step]) -> Iterator[Step]:
-    """Pods that are seen as they once were would be exempt, and could be evicted together."""
+    """Pods that are seen as they once were would be exempt, and could be evicted together.
+
+    Asked at their old addresses, they would also seem down, and bar drains for nothing. One that
+    really is down is reason enough for that.
+    """
     for step in steps:
         if isinstance(step, Patch) and step.kind == kinds.BUDGET:
             gained = _exempt(overlay(step.current, step.changes)) - _exempt(step.current)
-            for pod in sorted(gained.intersection(state.down)):
+            refused = refused_proofs(state)
+            causes = [pod for pod in _miscounted(state) or sorted(state.down) if pod not in refused]
+            for pod in sorted(gained.intersection(state.down)) or causes[:1]:
                 yield as_seen(kinds.POD, pod, state.snapshot.pods)
 
 
@@ -76,15 +82,18 @@ def _budget(state: ClusterState, current: Obj | None) -> Obj:
     free = set(admission.free_to_go(state, evicted))
     streams = [each for each in state.record.operations if _streams(state, each)]
     others_out = not free.issuperset(state.down)
-    # Kubernetes counts a ready pod as serving, even one that is cut off from its peers.
-    miscounted = any((pod := state.pod(name)) and is_ready(pod) for name in state.down)
-    if not (streams or miscounted or len(free) > 1 or (free and others_out)):
+    if not (streams or _miscounted(state) or len(free) > 1 or (free and others_out)):
         return _at_rest(state)
     dead = {pod for pod in state.down if state.ring.members[pod].health is Health.DOWN}
     exempt = free | dead.difference(each.targets[0].pod for each in streams)
     exempt -= refused_proofs(state).keys() - (_exempt(current) if current else set())
     needed = len(_counted(state) - exempt)
     return build.budget(state.cluster, needed, state.spec.max_pod_unavailable, exempt)
+
+
+def _miscounted(state: ClusterState) -> list[str]:
+    """Kubernetes counts a ready pod as serving, even one that is cut off from its peers."""
+    return sorted(name for name in state.down if (pod := state.pod(name)) and is_ready(pod))
 
 
 def _streams(state: ClusterState, operation: Operation) -> bool:
