@@ -3,11 +3,13 @@
 from services.cassandra.planning import (
     absences,
     journal,
+    pod_proofs,
     rebuilt_record,
     snapshot_expiry,
     token_counts,
 )
 from services.cassandra.planning.cluster_state import ClusterState
+from services.cassandra.planning.decision import Precondition, as_seen
 from services.cassandra.planning.layout import with_datacenter
 from services.cassandra.planning.naming import named
 from services.cassandra.planning.operations import fence, secure, storage_format, upgrade
@@ -16,7 +18,7 @@ from services.cassandra.planning.operations.replication import system_keyspaces
 from services.cassandra.planning.resources import commit_logs, encryption, volume_growth
 from services.cassandra.planning.safety.validation import highest_version
 from services.cassandra.planning.shared_ring import membership, turns
-from shared.api import names
+from shared.api import kinds, names
 from shared.api.record import DatacenterState, Member, Phase, RingRecord
 from shared.api.task import TaskType
 
@@ -50,6 +52,25 @@ def updated_record(state: ClusterState) -> RingRecord:
         if (record := update(state)) != state.record:
             return record
     return state.record
+
+
+def proofs(state: ClusterState, record: RingRecord) -> tuple[Precondition, ...]:
+    """Of the pods and claims that `record` takes news from.
+
+    An old pod would date an absence back, and cost a repair. An old claim would pass for the
+    member's own.
+    """
+    known, members = state.record.members.root, record.local_members.items()
+    gone = record.absences.keys() - state.record.absences.keys()
+    claims = (
+        names.claim_name(pod)
+        for pod, member in members
+        if member.host_id in known and member.claim_uid != known[member.host_id].claim_uid
+    )
+    return (
+        *pod_proofs.of(state, (pod for pod, member in members if member.host_id in gone)),
+        *(as_seen(kinds.CLAIM, name, state.snapshot.claims) for name in claims),
+    )
 
 
 def _names(state: ClusterState) -> RingRecord:

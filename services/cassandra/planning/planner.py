@@ -169,7 +169,7 @@ def _decide(state: ClusterState, spec: K8ssandraSpec) -> tuple[Decision, Converg
 
 def _preliminaries(state: ClusterState, spec: K8ssandraSpec) -> Decision | None:
     if (record := bookkeeping.updated_record(state)) != state.record:
-        return Decision(record)
+        return Decision(record, preconditions=bookkeeping.proofs(state, record))
     if decision := initialize.mark_owner(state.snapshot.owner):
         return decision
     if spec.unlock_next_operation:

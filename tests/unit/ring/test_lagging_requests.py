@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from services.cassandra.observe.write_outcomes import WriteOutcomes
 from services.cassandra.planning import planner
-from shared.api import kinds
+from shared.api import kinds, names
 from shared.api.objects import name_of
 from shared.api.steps import Confirm, ConfirmAbsent, Patch
 from tests.unit.ring.world import scenes, specs
@@ -55,6 +55,23 @@ def test_ready_pods_that_do_not_answer_bar_drains_only_on_proof_that_one_is_as_s
     steps = planner.plan(past).steps
     narrowing = [each.kind for each in steps].index(kinds.BUDGET)
     assert steps[1:narrowing] == (Confirm(kinds.POD, past.pods[scenes.A]),)
+
+
+def test_an_absence_is_recorded_only_on_proof_that_the_pod_is_gone():
+    world = scenes.ready()
+    world.kubelet.lose_host(scenes.B)
+    proof, journal = world.run_until(lambda _: world.record.absences).steps
+    assert proof == ConfirmAbsent(kinds.POD, scenes.B)
+    assert "Hinted" in str(journal.changes)
+
+
+def test_another_claim_is_recorded_as_a_members_only_on_proof():
+    snapshot, name = scenes.ready().snapshot(), names.claim_name(scenes.B)
+    claim = snapshot.claims[name]
+    old = {**claim, "metadata": {**claim["metadata"], "uid": "an-earlier-one"}}
+    proof, journal = planner.plan(replace(snapshot, claims={**snapshot.claims, name: old})).steps
+    assert proof == Confirm(kinds.CLAIM, old)
+    assert "an-earlier-one" in str(journal.changes)
 
 
 def test_a_refused_proof_leaves_its_pod_counted_and_holds_up_nothing():

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from services.cassandra.model.writes import FailedWrite, Write, target_of, write_id
+from services.cassandra.planning import pod_proofs
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Stall, Step, Wait
 from services.cassandra.planning.resources import budgets, children, relabelling, stateful_sets
@@ -41,7 +42,7 @@ def converge_children(state: ClusterState) -> Convergence:
         elif isinstance(step, Patch):
             overridden.append(Concern(reason="Overridden", message=_not_kept(step)))
             retries += [step] * failure.is_due
-    unproven = budgets.refused_proofs(state).values()
+    unproven = pod_proofs.refused(state).values()
     refusals += [Wait(Stall.REJECTED, each.message) for each in unproven]
     steps[:0] = budgets.proofs(state, tuple(steps))
     return Convergence(tuple(steps), next(iter(refusals), None), tuple(overridden), tuple(retries))
