@@ -62,11 +62,13 @@ def proofs(state: ClusterState, record: RingRecord) -> tuple[Precondition, ...]:
     """
     known, members = state.record.members.root, record.local_members.items()
     gone = record.absences.keys() - state.record.absences.keys()
-    claims = (
-        names.claim_name(pod)
-        for pod, member in members
-        if member.host_id in known and member.claim_uid != known[member.host_id].claim_uid
-    )
+    claims = []
+    for pod, member in members:
+        before = known.get(member.host_id, member)
+        if member.claim_uid != before.claim_uid:
+            claims.append(names.claim_name(pod))
+        if member.commit_log_uid != before.commit_log_uid:
+            claims.append(names.commit_log_claim_name(pod))
     return (
         *pod_proofs.of(state, (pod for pod, member in members if member.host_id in gone)),
         *(as_seen(kinds.CLAIM, name, state.snapshot.claims) for name in claims),

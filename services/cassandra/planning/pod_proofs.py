@@ -1,7 +1,4 @@
-"""Proving that the pods of members which seem down are as the cache has them.
-
-Pods have their own watch, and one that is seen as it once was is asked at its old address.
-"""
+"""Proving that pods are as the cache has them, since their watch may lag behind the record's."""
 
 from collections.abc import Iterable
 
@@ -14,13 +11,16 @@ from shared.api.steps import Confirm
 
 def of(state: ClusterState, pods: Iterable[str]) -> tuple[Precondition, ...]:
     """Without those that admission refuses, which must not hold up the cure."""
-    unprovable = refused(state)
-    return tuple(as_seen(kinds.POD, p, state.snapshot.pods) for p in pods if p not in unprovable)
+    provable = (pod for pod in pods if not _refusal(state, pod))
+    return tuple(as_seen(kinds.POD, pod, state.snapshot.pods) for pod in provable)
 
 
 def refused(state: ClusterState) -> dict[str, FailedWrite]:
-    """By pod. Admission judges a proof as it does any write."""
-    failed = state.snapshot.failed_writes
-    pods = {name: pod for name in state.down if (pod := state.pod(name))} if failed else {}
-    found = {name: failed.get(write_id(Confirm(kinds.POD, pod))) for name, pod in pods.items()}
-    return {name: refusal for name, refusal in found.items() if refusal}
+    """By pod that is down."""
+    return {pod: refusal for pod in state.down if (refusal := _refusal(state, pod))}
+
+
+def _refusal(state: ClusterState, name: str) -> FailedWrite | None:
+    """Admission judges a proof as it does any write."""
+    failed, pod = state.snapshot.failed_writes, state.pod(name)
+    return failed.get(write_id(Confirm(kinds.POD, pod))) if failed and pod else None

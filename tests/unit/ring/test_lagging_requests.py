@@ -74,6 +74,15 @@ def test_another_claim_is_recorded_as_a_members_only_on_proof():
     assert "an-earlier-one" in str(journal.changes)
 
 
+def test_a_live_setting_is_changed_only_on_proof_that_a_pod_lacks_it():
+    world = scenes.ready()
+    scenes.edit(world, config={"cassandraYaml": {"concurrent_compactors": 3}})
+    proof, _ = world.run_until(lambda _: world.record.operations).steps
+    (operation,) = world.record.operations
+    assert (operation.type, operation.pods) == ("Reconfigure", (name_of(proof.current),))
+    assert (type(proof), proof.kind) == (Confirm, kinds.POD)
+
+
 def test_a_refused_proof_leaves_its_pod_counted_and_holds_up_nothing():
     world = scenes.ready(specs.datacenter(size=6), concurrency="Rack")
     world.kubelet.crash(scenes.B)

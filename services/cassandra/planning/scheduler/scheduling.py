@@ -44,7 +44,7 @@ def _step(state: ClusterState, operation: Operation) -> Decision:
 
 def _propose(state: ClusterState) -> tuple[Decision, list[Wait]]:
     waits: list[Wait] = []
-    held_up = None  # the most urgent work that lacks only the sites' lock
+    held_up, awaiting = None, Decision()  # the most urgent work that lacks only the sites' lock
     for proposer in order.PROPOSERS:
         if not conflicts.is_free(order.LANES[proposer.purpose], state.record.footprints):
             continue
@@ -57,7 +57,8 @@ def _propose(state: ClusterState) -> tuple[Decision, list[Wait]]:
         if work:
             if granted := turns.granted(state, work, decision):
                 return granted, []
-            held_up = held_up or work
+            if held_up is None:
+                held_up, awaiting = work, decision
             if turns.is_at_hand(state):
                 break
         elif decision.acts:
@@ -68,7 +69,7 @@ def _propose(state: ClusterState) -> tuple[Decision, list[Wait]]:
             waits.append(decision.wait)
     turn = turns.pursue(state, held_up, waits)
     waits = [turn.wait, *waits] if turn.wait else waits
-    return replace(turn, wait=most_urgent(waits)), waits
+    return replace(turn, wait=most_urgent(waits), preconditions=awaiting.preconditions), waits
 
 
 def _resolve(state: ClusterState, offer: Offer) -> Decision:
