@@ -7,7 +7,14 @@ from services.cassandra.model.writes import FailedWrite, Write, target_of, write
 from services.cassandra.planning import pod_proofs
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Stall, Step, Wait
-from services.cassandra.planning.resources import budgets, children, relabelling, stateful_sets
+from services.cassandra.planning.resources import (
+    budgets,
+    children,
+    member_services,
+    relabelling,
+    stateful_sets,
+    templates,
+)
 from shared.api.merging import overlay
 from shared.api.objects import Obj, version_of
 from shared.api.phrases import listed
@@ -44,7 +51,8 @@ def converge_children(state: ClusterState) -> Convergence:
             retries += [step] * failure.is_due
     unproven = pod_proofs.refused(state).values()
     refusals += [Wait(Stall.REJECTED, each.message) for each in unproven]
-    steps[:0] = budgets.proofs(state, tuple(steps))
+    provers = (budgets.proofs, templates.proofs, member_services.proofs)
+    steps[:0] = [proof for prove in provers for proof in prove(state, steps)]
     return Convergence(tuple(steps), next(iter(refusals), None), tuple(overridden), tuple(retries))
 
 

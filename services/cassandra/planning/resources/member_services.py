@@ -1,18 +1,19 @@
 """Each exposed member's Service, and telling pods and templates their addresses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from services.cassandra.manifests import children as build
 from services.cassandra.manifests import exposing
 from services.cassandra.model import addresses
+from services.cassandra.planning import pod_proofs
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Step
 from services.cassandra.planning.layout import Rack
 from shared.api import expose, kinds
 from shared.api.expose import Expose, Exposure
 from shared.api.merging import converge, is_ours
-from shared.api.objects import Obj, annotations_of, is_deleting
-from shared.api.steps import Delete, Ownership, Patch
+from shared.api.objects import Obj, annotations_of, is_deleting, name_of
+from shared.api.steps import Create, Delete, Ownership, Patch
 from shared.workloads.exposed import exposure_of, host_address
 
 
@@ -30,6 +31,17 @@ def service_steps(state: ClusterState) -> Iterator[Step]:
     for pod, service in sorted(found.items()):
         if pod not in kept and is_ours(service, state.snapshot.owner) and not is_deleting(service):
             yield Delete(kinds.SERVICE, service)
+
+
+def proofs(state: ClusterState, steps: Iterable[Step]) -> tuple[Step, ...]:
+    """An old pod would close its member's port, or bring back a load balancer that has gone."""
+    written = {
+        name_of(step.obj if isinstance(step, Create) else step.current)
+        for step in steps
+        if isinstance(step, Create | Patch) and step.kind == kinds.SERVICE
+    }
+    pods = state.snapshot.pods if written else ()
+    return pod_proofs.of(state, sorted(p for p in pods if addresses.service_name(p) in written))
 
 
 def address_steps(state: ClusterState) -> Iterator[Step]:

@@ -5,19 +5,22 @@ The template rests on the old one, so that a drain or a lost node spreads no cha
 new one while a pod is made whose turn it is, or that has had its turn.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from services.cassandra.manifests import exposing
 from services.cassandra.manifests.children import WRITTEN_GENERATION
 from services.cassandra.manifests.pod import rendering_of
 from services.cassandra.model.intent import Intent, intent_of
+from services.cassandra.planning import pod_proofs
 from services.cassandra.planning.cluster_state import ClusterState
+from services.cassandra.planning.decision import Step
 from services.cassandra.planning.layout import Rack, commit_log_in_use, ordinal_of
 from services.cassandra.planning.operations import upgrade
 from services.cassandra.planning.resources import broken_pods, member_services
 from shared.api import kinds
 from shared.api.merging import replacing
-from shared.api.objects import Obj, annotations_of, generation_of, is_deleting, uid_of
+from shared.api.objects import Obj, annotations_of, generation_of, is_deleting, name_of, uid_of
 from shared.api.operations import Replace, Restart
 from shared.api.steps import Patch
 from shared.workloads.pods import is_ready
@@ -52,6 +55,19 @@ def spec_changes(state: ClusterState, rack: Rack) -> Obj:
             return {**changes, "template": replacing(template, _addressed(state, rack, fresh))}
     wanted = _addressed(state, rack, template) if held and held.expose else template
     return changes if wanted == template else {**changes, "template": replacing(template, wanted)}
+
+
+def proofs(state: ClusterState, steps: Iterable[Step]) -> Iterator[Step]:
+    """A pod that is seen as it once was would take its rack's template back to an old intent."""
+    patched = {
+        name_of(step.current): intent_of({"metadata": {}, **template})
+        for step in steps
+        if isinstance(step, Patch) and step.kind == kinds.STATEFUL_SET
+        if (template := step.changes.get("spec", {}).get("template"))
+    }
+    for rack in state.racks if patched else ():
+        if patched.get(rack.name) not in (None, rack.intent):
+            yield from pod_proofs.of(state, _ready_behind(state, rack)[:1])
 
 
 def for_new_stateful_set(state: ClusterState, rack: Rack) -> Obj:
@@ -116,14 +132,19 @@ def _to_rest_on(state: ClusterState, rack: Rack) -> Intent | None:
 
 
 def _older_intent(state: ClusterState, rack: Rack) -> Intent | None:
-    behind = (state.snapshot.pods[name] for name in rack.members if name in state.behind)
-    older = next(filter(None, (intent_of(pod) for pod in behind if is_ready(pod))), None)
+    behind = (state.snapshot.pods[name] for name in _ready_behind(state, rack))
+    older = next(filter(None, map(intent_of, behind)), None)
     held = rack.template and intent_of(rack.template)
     if older is None or not held:
         return older
     # The machine-scaler reads from the template which machines the rack can move to.
     placed = held if held.machines else older
     return older.copy_with(machines=held.machines, node_selector=placed.node_selector)
+
+
+def _ready_behind(state: ClusterState, rack: Rack) -> list[str]:
+    pods = state.snapshot.pods
+    return [name for name in rack.members if name in state.behind and is_ready(pods[name])]
 
 
 def _has_a_turn(state: ClusterState, rack: Rack) -> bool:
