@@ -126,8 +126,7 @@ def _pods(snapshot: Snapshot, record: RingRecord) -> Iterator[tuple[str, _Proof]
     ]
     # One that has been scaled away stays for as long as its StatefulSet does not select it.
     targets = [target.pod for each in record.operations for target in each.targets]
-    orphans = [p for p in record.local_members if stateful_set_of(p) not in snapshot.stateful_sets]
-    for pod in (*counted, *targets, *orphans):
+    for pod in (*counted, *targets, *record.local_members):
         if pod not in snapshot.pods:
             yield pod, lambda found: found["spec"].get("subdomain") == service
 

@@ -88,6 +88,11 @@ async def test_a_pod_is_found_when_its_stateful_set_has_gone(world):
     assert POD in (await observed(world, kinds.POD, POD)).pods
 
 
+async def test_a_pod_is_found_when_its_rack_has_been_stopped(world):
+    world.store.patch(kinds.STATEFUL_SET, RACK, {"spec": {"replicas": 0}})
+    assert POD in (await observed(world, kinds.POD, POD)).pods
+
+
 async def test_a_secret_is_found_though_the_pods_that_mount_it_have_lost_their_labels_too(world):
     class Everything:
         async def get(self, kind, key, metadata_only=False):
