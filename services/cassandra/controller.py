@@ -27,7 +27,7 @@ from shared.api.labels import MACHINE_POOL
 from shared.api.medusa import NETWORK_POLICY
 from shared.api.objects import Key, Obj, generation_of, has_condition, key_of, labels_of, name_of
 from shared.api.report import Report, State
-from shared.api.steps import Confirm, KubeStep, Patch, Plan
+from shared.api.steps import Confirm, KubeStep, Patch, Plan, Recheck
 from shared.bus.cache import Oversized
 from shared.kube.errors import KubeError
 from shared.runtime.compute import compute
@@ -230,7 +230,7 @@ def needs_no_ring(plan: Plan[StartJob]) -> bool:
     Such an edit need not wait for the slowest member's answer. It claims no readiness, and its
     writes bring on a pass that does ask.
     """
-    changes = [step for step in plan.steps if not _only_accepts_the_spec(step)]
+    changes = [s for s in plan.steps if not (isinstance(s, Recheck) or _only_accepts_the_spec(s))]
     return (
         bool(changes)
         and all(isinstance(s, Patch) and s.kind in (kinds.SERVICE, kinds.BUDGET) for s in changes)

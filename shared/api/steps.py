@@ -79,6 +79,19 @@ class ConfirmAbsent:
 
 
 @dataclass(frozen=True)
+class Recheck:
+    """As `Confirm` or `ConfirmAbsent`, but by a read, in which admission has no say.
+
+    An object without the labels of `selector` counts as absent, since no cache would have it.
+    """
+
+    kind: Kind
+    name: str
+    current: Obj | None
+    selector: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class PatchOwner:
     """A merge patch of the reconciled resource itself; dropped if its spec or metadata moved on."""
 
@@ -94,7 +107,9 @@ class SetStatus:
     status: Obj
 
 
-KubeStep = Create | Patch | Delete | Evict | Confirm | ConfirmAbsent | PatchOwner | SetStatus
+KubeStep = (
+    Create | Patch | Delete | Evict | Confirm | ConfirmAbsent | Recheck | PatchOwner | SetStatus
+)
 
 
 # A controller's own step that can destroy data derives from one of these, so the fence checks it.

@@ -33,6 +33,7 @@ from shared.api.steps import (
     Ownership,
     Patch,
     PatchOwner,
+    Recheck,
     SetStatus,
 )
 from shared.kube.client import Kube
@@ -113,21 +114,14 @@ class Fence:
         match step:
             case Create():
                 await self._create(step)
-            case Patch(kind, current, changes, ownership):
-                current = self._newest(kind, current)
-                await self._admit(kind, current, ownership)
-                result = await self._patch(
-                    kind, current, self._stamped(changes, current, ownership)
-                )
-                # The next steps rest on a journal, a key or a receipt, and must not run without.
-                if kind in (CONFIG_MAP, SECRET) and ownership is Ownership.RETAINED:
-                    _require_kept(kind, result, "data", changes.get("data") or {})
-                elif kind in (RING_TASK, RING_RESTORE):
-                    _require_kept(kind, result, "metadata.annotations", _annotated(changes))
+            case Patch():
+                await self._change(step)
             case Confirm(kind, current):
                 current = self._newest(kind, current)
                 await self._admit(kind, current, Ownership.FOREIGN)
                 await self._patch(kind, current, {})
+            case Recheck():
+                await self._recheck(step)
             case ConfirmAbsent(kind, name):
                 await self._confirm_absent(kind, name)
             case Delete():
@@ -200,6 +194,27 @@ class Fence:
                 return
             raise
         raise Stale("precondition", f"{kind.name} {name} exists, and the cache lacks it")
+
+    async def _change(self, step: Patch) -> None:
+        kind, changes, ownership = step.kind, step.changes, step.ownership
+        current = self._newest(kind, step.current)
+        await self._admit(kind, current, ownership)
+        result = await self._patch(kind, current, self._stamped(changes, current, ownership))
+        # The next steps rest on a journal, a key or a receipt, and must not run without.
+        if kind in (CONFIG_MAP, SECRET) and ownership is Ownership.RETAINED:
+            _require_kept(kind, result, "data", changes.get("data") or {})
+        elif kind in (RING_TASK, RING_RESTORE):
+            _require_kept(kind, result, "metadata.annotations", _annotated(changes))
+
+    async def _recheck(self, step: Recheck) -> None:
+        key = Key(key_of(self._owner).namespace, step.name)
+        found = await self._kube.get(step.kind, key, metadata_only=True)
+        if step.current:
+            is_as_seen = found is not None and version_of(found) == version_of(step.current)
+        else:
+            is_as_seen = found is None or not step.selector.items() <= labels_of(found).items()
+        if not is_as_seen:
+            raise Stale("precondition", f"{step.kind.name} {step.name} is not as the cache has it")
 
     async def _delete(self, step: Delete) -> None:
         current = self._newest(step.kind, step.current)

@@ -13,7 +13,7 @@ from shared.api.objects import Key, Obj, is_deleting, key_of, uid_of
 from shared.api.outline import refusal_of, within_limits
 from shared.api.phrases import shortened
 from shared.api.report import Report, State
-from shared.api.steps import Confirm, KubeStep, PatchOwner, Plan
+from shared.api.steps import Confirm, KubeStep, PatchOwner, Plan, Recheck
 from shared.bus.cache import Oversized
 from shared.bus.connection import BusError, Epoch
 from shared.kube.destruction import DestructionRefused
@@ -186,7 +186,7 @@ class Reconciler:
                     await fence.check_destruction(step)
                     await self._controller.perform(step, snapshot)
                 metrics.STEPS.labels(self._context.service, type(step).__name__).inc()
-                routine = self._controller.writes_only_owner or isinstance(step, Confirm)
+                routine = self._controller.writes_only_owner or isinstance(step, Confirm | Recheck)
                 level = log.debug if routine else log.info
                 level("step done", step=type(step).__name__, **target)
         except BudgetClosed:

@@ -3,13 +3,13 @@
 from services.cassandra.planning import (
     absences,
     journal,
-    pod_proofs,
     rebuilt_record,
+    rechecks,
     snapshot_expiry,
     token_counts,
 )
 from services.cassandra.planning.cluster_state import ClusterState
-from services.cassandra.planning.decision import Precondition, as_seen
+from services.cassandra.planning.decision import Precondition
 from services.cassandra.planning.layout import with_datacenter
 from services.cassandra.planning.naming import named
 from services.cassandra.planning.operations import fence, secure, storage_format, upgrade
@@ -18,7 +18,7 @@ from services.cassandra.planning.operations.replication import system_keyspaces
 from services.cassandra.planning.resources import commit_logs, encryption, volume_growth
 from services.cassandra.planning.safety.validation import highest_version
 from services.cassandra.planning.shared_ring import membership, turns
-from shared.api import kinds, names
+from shared.api import names
 from shared.api.record import DatacenterState, Member, Phase, RingRecord
 from shared.api.task import TaskType
 
@@ -54,7 +54,7 @@ def updated_record(state: ClusterState) -> RingRecord:
     return state.record
 
 
-def proofs(state: ClusterState, record: RingRecord) -> tuple[Precondition, ...]:
+def rechecks_for(state: ClusterState, record: RingRecord) -> tuple[Precondition, ...]:
     """Of the pods and claims that `record` takes news from.
 
     An old pod would date an absence back, and cost a repair. An old claim would pass for the
@@ -70,8 +70,8 @@ def proofs(state: ClusterState, record: RingRecord) -> tuple[Precondition, ...]:
         if member.commit_log_uid != before.commit_log_uid:
             claims.append(names.commit_log_claim_name(pod))
     return (
-        *pod_proofs.of(state, (pod for pod, member in members if member.host_id in gone)),
-        *(as_seen(kinds.CLAIM, name, state.snapshot.claims) for name in claims),
+        *rechecks.of_pods(state, (pod for pod, member in members if member.host_id in gone)),
+        *rechecks.of_claims(state, claims),
     )
 
 

@@ -9,10 +9,10 @@ from shared.api.kinds import Kind
 from shared.api.objects import Obj
 from shared.api.record import RingRecord
 from shared.api.report import State
-from shared.api.steps import Confirm, ConfirmAbsent, KubeStep
+from shared.api.steps import Confirm, ConfirmAbsent, KubeStep, Recheck
 
 Step = KubeStep | StartJob
-Precondition = Confirm | ConfirmAbsent
+Precondition = Confirm | ConfirmAbsent | Recheck
 
 
 class Progress(StrEnum):

@@ -56,7 +56,7 @@ from shared.api.merging import is_ours, stamped_generation
 from shared.api.objects import Obj, generation_of, is_deleting, name_of
 from shared.api.record import DATA_KEY, Phase, read_record
 from shared.api.report import Report, State
-from shared.api.steps import Confirm, Create, Ownership, Patch, Plan
+from shared.api.steps import Confirm, Create, Ownership, Patch, Plan, Recheck
 
 # Cassandra sends no events, so it is polled: closely while work is under way.
 BUSY_POLL = 0.25
@@ -169,7 +169,7 @@ def _decide(state: ClusterState, spec: K8ssandraSpec) -> tuple[Decision, Converg
 
 def _preliminaries(state: ClusterState, spec: K8ssandraSpec) -> Decision | None:
     if (record := bookkeeping.updated_record(state)) != state.record:
-        return Decision(record, preconditions=bookkeeping.proofs(state, record))
+        return Decision(record, preconditions=bookkeeping.rechecks_for(state, record))
     if decision := initialize.mark_owner(state.snapshot.owner):
         return decision
     if spec.unlock_next_operation:
@@ -222,7 +222,7 @@ def _fenced(decision: Decision, stored: Obj, owner: Obj, data: Obj) -> tuple[Ste
 
 def _follows_an_edit(step: Step, owner: Obj) -> bool:
     """A Service's stamp refuses an old spec, so an edit of one need not wait for the record."""
-    return (
+    return isinstance(step, Recheck) or (
         isinstance(step, Patch)
         and (step.kind, step.ownership) == (kinds.SERVICE, Ownership.OWNED)
         and stamped_generation(step.current) < generation_of(owner)

@@ -49,13 +49,14 @@ def plan(snapshot: Snapshot) -> Plan[None]:
     racks = sum(len(each.racks) for each in spec.cassandra.datacenters if each.machines)
     if sum(pool.class_name is not None for pool in pools) < racks:
         reports.append(_AWAITING_RING)
-    report = min(reports, key=lambda each: each.state is not State.STALLED, default=_ready(pools))
+    worst = min(reports, key=lambda each: each.state is not State.STALLED, default=_ready(pools))
+    # Machines that the spec has given up may stay for long, and only their members matter then.
+    report = worst if racks else moves.report
     if spec.paused:
         return Plan(report=_PAUSED if steps or moves.report else report)
     # Each step rests on the record, and only a write can tell that it is still the stored one.
     proven = (Confirm(kinds.CONFIG_MAP, snapshot.record), *steps) if steps else ()
-    # Machines that the spec has given up may stay for long. Only what bars their going counts.
-    return Plan(proven, report if racks else moves.report, RETRY_POLL if moves.report else None)
+    return Plan(proven, report, RETRY_POLL if moves.report else None)
 
 
 def _shortfalls(pools: Sequence[Pool]) -> Iterator[Report]:

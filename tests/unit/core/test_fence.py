@@ -15,6 +15,7 @@ from shared.api.steps import (
     Ownership,
     Patch,
     PatchOwner,
+    Recheck,
     SetStatus,
 )
 from shared.kube.destruction import DestructionRefused
@@ -423,6 +424,25 @@ async def test_absence_is_proved_by_a_write(scene):
     await scene.stale(step, "precondition", "ConfigMap child exists")
     scene.kube.failure = NotFound(404, "no route")
     await scene.stale(step, "precondition", "no route")
+
+
+async def test_a_recheck_refuses_another_version_and_writes_nothing(scene):
+    seen = scene.add()
+    step, version = Recheck(CONFIG_MAP, "child", seen, {}), scene.store.version
+    await scene.fence.apply(step)
+    assert (scene.store.version, scene.fence.written) == (version, [])
+    await scene.fence.apply(Patch(CONFIG_MAP, seen, {"data": {"new": "1"}}, FOREIGN))
+    await scene.stale(step, "precondition", "ConfigMap child is not as the cache has it")
+
+
+async def test_a_recheck_takes_for_absent_what_no_cache_would_have(scene):
+    step = Recheck(CONFIG_MAP, "child", None, {"team": "a"})
+    await scene.fence.apply(step)
+    child = scene.add()
+    await scene.fence.apply(step)
+    labelling = {"metadata": {"labels": {"team": "a"}}}
+    await scene.fence.apply(Patch(CONFIG_MAP, child, labelling, FOREIGN))
+    await scene.stale(step, "precondition", "ConfigMap child is not as the cache has it")
 
 
 async def test_an_eviction_is_awaited_unless_it_only_asks_or_is_refused(scene):

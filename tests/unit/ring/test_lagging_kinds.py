@@ -10,7 +10,16 @@ from services.cassandra.planning import planner
 from shared.api import kinds, names
 from shared.api.objects import name_of, uid_of, version_of
 from shared.api.report import State
-from shared.api.steps import Confirm, ConfirmAbsent, Create, Delete, Evict, Patch, SetStatus
+from shared.api.steps import (
+    Confirm,
+    ConfirmAbsent,
+    Create,
+    Delete,
+    Evict,
+    Patch,
+    Recheck,
+    SetStatus,
+)
 from tests.unit.ring.test_expose import BALANCED, Cloud
 from tests.unit.ring.world import scenes, specs
 from tests.unit.ring.world.world import CLUSTER, World
@@ -63,6 +72,10 @@ def first_change(store, steps):
         match step:
             case ConfirmAbsent(kind, name):
                 if store.get(kind, name):
+                    return None
+            case Recheck(kind, name, seen):
+                stored = store.get(kind, name)
+                if (stored and version_of(stored)) != (seen and version_of(seen)):
                     return None
             case Create(kind, obj):
                 return None if store.get(kind, name_of(obj)) else step

@@ -7,8 +7,12 @@ from services.cassandra.observe.write_outcomes import WriteOutcomes
 from services.cassandra.planning import planner
 from shared.api import kinds, names
 from shared.api.objects import name_of
-from shared.api.steps import Confirm, ConfirmAbsent, Patch
+from shared.api.steps import Confirm, ConfirmAbsent, Patch, Recheck
 from tests.unit.ring.world import scenes, specs
+
+
+def rechecked(*steps):
+    return [(each.kind, each.name) for each in steps if isinstance(each, Recheck)]
 
 
 def without_tasks(world, later=timedelta()):
@@ -54,14 +58,14 @@ def test_ready_pods_that_do_not_answer_bar_drains_only_on_proof_that_one_is_as_s
     past = replace(scenes.ready().snapshot(), views={})
     steps = planner.plan(past).steps
     narrowing = [each.kind for each in steps].index(kinds.BUDGET)
-    assert steps[1:narrowing] == (Confirm(kinds.POD, past.pods[scenes.A]),)
+    assert rechecked(*steps[:narrowing]) == [(kinds.POD, scenes.A)]
 
 
 def test_an_absence_is_recorded_only_on_proof_that_the_pod_is_gone():
     world = scenes.ready()
     world.kubelet.lose_host(scenes.B)
     proof, journal = world.run_until(lambda _: world.record.absences).steps
-    assert proof == ConfirmAbsent(kinds.POD, scenes.B)
+    assert (rechecked(proof), proof.current) == ([(kinds.POD, scenes.B)], None)
     assert "Hinted" in str(journal.changes)
 
 
@@ -70,7 +74,7 @@ def test_another_claim_is_recorded_as_a_members_only_on_proof():
     claim = snapshot.claims[name]
     old = {**claim, "metadata": {**claim["metadata"], "uid": "an-earlier-one"}}
     proof, journal = planner.plan(replace(snapshot, claims={**snapshot.claims, name: old})).steps
-    assert proof == Confirm(kinds.CLAIM, old)
+    assert (rechecked(proof), proof.current) == ([(kinds.CLAIM, name)], old)
     assert "an-earlier-one" in str(journal.changes)
 
 
@@ -79,8 +83,8 @@ def test_a_live_setting_is_changed_only_on_proof_that_a_pod_lacks_it():
     scenes.edit(world, config={"cassandraYaml": {"concurrent_compactors": 3}})
     proof, _ = world.run_until(lambda _: world.record.operations).steps
     (operation,) = world.record.operations
-    assert (operation.type, operation.pods) == ("Reconfigure", (name_of(proof.current),))
-    assert (type(proof), proof.kind) == (Confirm, kinds.POD)
+    assert operation.type == "Reconfigure"
+    assert rechecked(proof) == [(kinds.POD, *operation.pods)]
 
 
 def test_a_refused_proof_leaves_its_pod_counted_and_holds_up_nothing():

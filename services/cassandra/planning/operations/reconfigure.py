@@ -8,7 +8,7 @@ from services.cassandra.manifests.pod import RENDERING, rendering_for, rendering
 from services.cassandra.model import live_changes, pods
 from services.cassandra.model.commands import SetLive
 from services.cassandra.model.intent import Intent, intent_of
-from services.cassandra.planning import journal, pod_proofs
+from services.cassandra.planning import journal, rechecks
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Stall, Step, Wait
 from services.cassandra.planning.journal import Outcome
@@ -39,11 +39,10 @@ def propose(state: ClusterState) -> Decision | None:
         pods=tuple(batch),
         change=change,
     )
-    return Decision(
-        journal.begin_beside(state.record, operation),
-        wait=_setting(operation),
-        preconditions=pod_proofs.of(state, batch[:1]),  # as it once was, it lacks what it has taken
-    )
+    # A pod that is seen as it once was lacks what it has taken since.
+    as_seen = rechecks.of_pods(state, batch[:1])
+    begun = journal.begin_beside(state.record, operation)
+    return Decision(begun, wait=_setting(operation), preconditions=as_seen)
 
 
 def step(state: ClusterState, operation: Reconfigure, refusal: Wait | None) -> Decision:

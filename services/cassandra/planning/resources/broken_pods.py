@@ -6,7 +6,7 @@ from datetime import timedelta
 from services.cassandra.model import pods
 from services.cassandra.model.commands import ReloadSeeds, StartJob
 from services.cassandra.model.intent import differences, intent_of
-from services.cassandra.planning import diagnosis, fences, journal, pod_proofs
+from services.cassandra.planning import diagnosis, fences, journal, rechecks
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Progress, Wait
 from services.cassandra.planning.operations import upgrade
@@ -36,7 +36,7 @@ def recreate_pod(state: ClusterState) -> Decision | None:
         # Conditional on the pod's version, so it fails if the pod has become ready since.
         deletion = Delete(kinds.POD, state.snapshot.pods[name], Ownership.FOREIGN)
         wait = Wait(Progress.APPLYING, f"Recreating pod {name}: {cause}.")
-        return Decision(record, (deletion,), wait, preconditions=pod_proofs.of(state, [name]))
+        return Decision(record, (deletion,), wait, preconditions=rechecks.of_pods(state, [name]))
     return None
 
 

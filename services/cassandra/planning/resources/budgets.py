@@ -8,15 +8,16 @@ from collections.abc import Iterable, Iterator
 
 from services.cassandra.manifests import children as build
 from services.cassandra.model.members import Health
-from services.cassandra.planning import pod_proofs
+from services.cassandra.model.writes import FailedWrite, write_id
+from services.cassandra.planning import rechecks
 from services.cassandra.planning.cluster_state import ClusterState
-from services.cassandra.planning.decision import Step
+from services.cassandra.planning.decision import Step, as_seen
 from services.cassandra.planning.scheduler import admission
 from shared.api import kinds
 from shared.api.merging import converge, overlay
 from shared.api.objects import Obj, annotations_of, is_deleting, uid_of
 from shared.api.operations import Join, Operation, Replace
-from shared.api.steps import Ownership, Patch
+from shared.api.steps import Confirm, Ownership, Patch
 from shared.workloads.pods import is_ready
 
 # Unlike the autoscaler's mark, which every pod has, it would keep a node from ever being replaced.
@@ -38,8 +39,18 @@ def proofs(state: ClusterState, steps: Iterable[Step]) -> Iterator[Step]:
     for step in steps:
         if isinstance(step, Patch) and step.kind == kinds.BUDGET:
             gained = _exempt(overlay(step.current, step.changes)) - _exempt(step.current)
-            exempt = pod_proofs.of(state, sorted(gained.intersection(state.down)))
-            yield from exempt or pod_proofs.of(state, _miscounted(state) or sorted(state.down))[:1]
+            exempt = sorted(gained.intersection(state.down))
+            yield from (as_seen(kinds.POD, pod, state.snapshot.pods) for pod in exempt)
+            if not exempt:
+                yield from rechecks.of_pods(state, (_miscounted(state) or sorted(state.down))[:1])
+
+
+def refused_proofs(state: ClusterState) -> dict[str, FailedWrite]:
+    """By pod. Admission judges a proof as it does any write, and must not hold up the cure."""
+    failed = state.snapshot.failed_writes
+    pods = {name: pod for name in state.down if (pod := state.pod(name))} if failed else {}
+    found = {name: failed.get(write_id(Confirm(kinds.POD, pod))) for name, pod in pods.items()}
+    return {name: refusal for name, refusal in found.items() if refusal}
 
 
 def _exempt(budget: Obj) -> set[str]:
@@ -75,7 +86,7 @@ def _budget(state: ClusterState, current: Obj | None) -> Obj:
         return _at_rest(state)
     dead = {pod for pod in state.down if state.ring.members[pod].health is Health.DOWN}
     exempt = free | dead.difference(each.targets[0].pod for each in streams)
-    exempt -= pod_proofs.refused(state).keys() - (_exempt(current) if current else set())
+    exempt -= refused_proofs(state).keys() - (_exempt(current) if current else set())
     needed = len(_counted(state) - exempt)
     return build.budget(state.cluster, needed, state.spec.max_pod_unavailable, exempt)
 

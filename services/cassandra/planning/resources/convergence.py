@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from services.cassandra.model.writes import FailedWrite, Write, target_of, write_id
-from services.cassandra.planning import pod_proofs
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Decision, Stall, Step, Wait
 from services.cassandra.planning.resources import (
@@ -49,10 +48,13 @@ def converge_children(state: ClusterState) -> Convergence:
         elif isinstance(step, Patch):
             overridden.append(Concern(reason="Overridden", message=_not_kept(step)))
             retries += [step] * failure.is_due
-    unproven = pod_proofs.refused(state).values()
+    unproven = budgets.refused_proofs(state).values()
     refusals += [Wait(Stall.REJECTED, each.message) for each in unproven]
-    provers = (budgets.proofs, templates.proofs, member_services.proofs)
-    steps[:0] = [proof for prove in provers for proof in prove(state, steps)]
+    steps[:0] = (
+        *budgets.proofs(state, steps),
+        *templates.rechecks_for(state, steps),
+        *member_services.rechecks_for(state, steps),
+    )
     return Convergence(tuple(steps), next(iter(refusals), None), tuple(overridden), tuple(retries))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from services.cassandra.manifests import children as build
 from services.cassandra.manifests import exposing
 from services.cassandra.model import addresses
-from services.cassandra.planning import pod_proofs
+from services.cassandra.planning import rechecks
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Step
 from services.cassandra.planning.layout import Rack
@@ -33,7 +33,7 @@ def service_steps(state: ClusterState) -> Iterator[Step]:
             yield Delete(kinds.SERVICE, service)
 
 
-def proofs(state: ClusterState, steps: Iterable[Step]) -> tuple[Step, ...]:
+def rechecks_for(state: ClusterState, steps: Iterable[Step]) -> tuple[Step, ...]:
     """An old pod would close its member's port, or bring back a load balancer that has gone."""
     written = {
         name_of(step.obj if isinstance(step, Create) else step.current)
@@ -41,7 +41,7 @@ def proofs(state: ClusterState, steps: Iterable[Step]) -> tuple[Step, ...]:
         if isinstance(step, Create | Patch) and step.kind == kinds.SERVICE
     }
     pods = state.snapshot.pods if written else ()
-    return pod_proofs.of(state, sorted(p for p in pods if addresses.service_name(p) in written))
+    return rechecks.of_pods(state, sorted(p for p in pods if addresses.service_name(p) in written))
 
 
 def address_steps(state: ClusterState) -> Iterator[Step]:

@@ -12,7 +12,7 @@ from services.cassandra.manifests import exposing
 from services.cassandra.manifests.children import WRITTEN_GENERATION
 from services.cassandra.manifests.pod import rendering_of
 from services.cassandra.model.intent import Intent, intent_of
-from services.cassandra.planning import pod_proofs
+from services.cassandra.planning import rechecks
 from services.cassandra.planning.cluster_state import ClusterState
 from services.cassandra.planning.decision import Step
 from services.cassandra.planning.layout import Rack, commit_log_in_use, ordinal_of
@@ -57,7 +57,7 @@ def spec_changes(state: ClusterState, rack: Rack) -> Obj:
     return changes if wanted == template else {**changes, "template": replacing(template, wanted)}
 
 
-def proofs(state: ClusterState, steps: Iterable[Step]) -> Iterator[Step]:
+def rechecks_for(state: ClusterState, steps: Iterable[Step]) -> Iterator[Step]:
     """A pod that is seen as it once was would take its rack's template back to an old intent."""
     patched = {
         name_of(step.current): intent_of({"metadata": {}, **template})
@@ -67,7 +67,7 @@ def proofs(state: ClusterState, steps: Iterable[Step]) -> Iterator[Step]:
     }
     for rack in state.racks if patched else ():
         if patched.get(rack.name) not in (None, rack.intent):
-            yield from pod_proofs.of(state, _ready_behind(state, rack)[:1])
+            yield from rechecks.of_pods(state, _ready_behind(state, rack)[:1])
 
 
 def for_new_stateful_set(state: ClusterState, rack: Rack) -> Obj:

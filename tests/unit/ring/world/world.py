@@ -12,7 +12,7 @@ from shared.api import kinds, names
 from shared.api.objects import name_of, uid_of
 from shared.api.record import DatacenterState, read_record
 from shared.api.report import State
-from shared.api.steps import Confirm, Create, Delete, Evict, Patch, PatchOwner, SetStatus
+from shared.api.steps import Confirm, Create, Delete, Evict, Patch, PatchOwner, Recheck, SetStatus
 from shared.kube.ownership import stamped
 from tests.unit.ring.world import checks, controllers
 from tests.unit.ring.world.cassandra import Cassandra
@@ -207,7 +207,7 @@ class World:
 
     def _perform(self, step):
         store = self.store
-        if not isinstance(step, Confirm):
+        if not isinstance(step, Confirm | Recheck):
             self._idle = 0
         match step:
             case StartJob(_, command):
