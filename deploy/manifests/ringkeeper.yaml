@@ -492,7 +492,7 @@ rules:
   - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["get","create","patch"]}
   - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["get","list","patch","delete"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["networkpolicies"],"verbs":["get","list","create","patch","delete"]}
-  - {"apiGroups":[""],"resources":["pods"],"verbs":["list","patch","delete"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list","patch","delete"]}
   - {"apiGroups":[""],"resources":["pods/eviction"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["list"]}
 ---

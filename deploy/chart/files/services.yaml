@@ -90,7 +90,7 @@ cassandra:
       resources: [networkpolicies]
       verbs: [get, list, create, patch, delete]
     # It lists only the old pods of a ring that is being adopted.
-    - {apiGroups: [""], resources: [pods], verbs: [list, patch, delete]}
+    - {apiGroups: [""], resources: [pods], verbs: [get, list, patch, delete]}
     - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
     # Only a StatefulSet's events say why its pod is refused.
     - {apiGroups: [""], resources: [events], verbs: [list]}

@@ -10,6 +10,7 @@ from shared.api.quantity import amount
 from shared.kube.client import Listing
 from shared.kube.errors import AlreadyExists, Conflict, NotFound, Rejected, TooManyRequests
 from shared.workloads.pods import is_ready
+from tests.faults.model import rights
 from tests.unit.ring.world.store import Store, merge_patch
 
 DENIAL = 'admission webhook "policy.example.com" denied the request'
@@ -147,16 +148,18 @@ def _extended(kind, obj):
 
 
 class Client:
-    """The interface of `Kube`, for the real observer and the real fence."""
+    """The interface of `Kube` for the real observer and fence, with the chart's rights."""
 
     def __init__(self, server):
         self._server = server
 
     async def get(self, kind, key, *, metadata_only=False):
+        rights.require("get", kind.plural)
         found = self._server.get(kind, key.name)
         return {"metadata": found["metadata"]} if found and metadata_only else found
 
     async def list(self, kind, namespace=None, selector=None):
+        rights.require("list", kind.plural)
         wanted = {"matchLabels": selector or {}}
         return [each for each in self._server.all(kind).values() if selects(wanted, each)]
 
@@ -164,18 +167,21 @@ class Client:
         return Listing(await self.list(kind), self._server.version)
 
     async def request(self, method, path, params):
+        rights.require("list", "events")
         assert (method, path.rpartition("/")[2]) == ("GET", "events")
         message = self._server.failures.get(params["fieldSelector"].partition("=")[2])
         event = {"metadata": {"resourceVersion": "1"}, "reason": "FailedCreate", "message": message}
         return {"items": [event] if message else []}
 
     async def create(self, kind, obj):
+        rights.require("create", kind.plural)
         obj = self._server.admit("create", kind, None, obj)
         if self._server.get(kind, name_of(obj)):
             raise AlreadyExists(409, f"{name_of(obj)} already exists", "AlreadyExists")
         return self._server.create(kind, obj)
 
     async def patch(self, kind, key, changes):
+        rights.require("patch", kind.plural)
         marks = changes.get("metadata", {})
         before = self._stored(kind, key.name, marks.get("uid"), marks.get("resourceVersion"))
         after = self._server.admit("patch", kind, before, merge_patch(before, changes))
@@ -184,17 +190,20 @@ class Client:
         return self._server.update(kind, after)
 
     async def replace_status(self, kind, current, status):
+        rights.require("patch", f"{kind.plural}/status")
         version = current["metadata"]["resourceVersion"]
         before = self._stored(kind, name_of(current), uid_of(current), version)
         after = self._server.admit("status", kind, before, before | {"status": status})
         return self._server.update(kind, after)
 
     async def delete(self, kind, key, *, uid, version, grace_seconds, orphan):
+        rights.require("delete", kind.plural)
         self._server.admit("delete", kind, self._stored(kind, key.name, uid, version))
         self._server.delete(kind, key.name, orphan=orphan, force=grace_seconds == 0)
         return self._server.get(kind, key.name)
 
     async def evict(self, pod, *, dry_run):
+        rights.require("create", "pods/eviction")
         server = self._server
         pod = self._stored(kinds.POD, name_of(pod), uid_of(pod), None)
         server.admit("evict", kinds.POD, pod)

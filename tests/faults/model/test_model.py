@@ -9,7 +9,7 @@ from services.cassandra.observe import observer
 from services.cassandra.planning.resources import relabelling
 from services.cassandra.planning.scheduler import admission
 from shared.api import claims
-from tests.faults.model import stand_ins
+from tests.faults.model import rights, stand_ins
 from tests.faults.model.operations import OPERATIONS
 from tests.faults.model.oracles import COPY, QUORUM, RESTART, STUCK
 from tests.faults.model.sweep import Recording, sample
@@ -119,3 +119,10 @@ def test_a_violation_is_reported_without_a_protection(violation_at, monkeypatch,
 )
 def test_a_point_that_once_failed_passes(violation_at, point):
     assert violation_at(point) is None
+
+
+def test_a_right_that_the_chart_lacks_is_reported(violation_at, monkeypatch):
+    point, _ = PROTECTIONS[STUCK]
+    assert violation_at(point) is None
+    monkeypatch.setattr(rights, "GRANTED", rights.GRANTED - {("get", "pods")})
+    assert "no right to get pods" in str(violation_at(point))
