@@ -150,7 +150,8 @@ def _unset(attempt: Attempt, subject: Subject, fields: dict) -> None:
     marks = {k: v for k, v in before.items() if v and k in ("labels", "annotations")}
     undo = partial(_mark_again, attempt, subject, marks)
     # A member is told by its subdomain, since an earlier deed may have taken its labels.
-    if "labels" in fields and subject.kind == kinds.POD and "subdomain" not in subject.obj["spec"]:
+    is_generated_pod = subject.kind == kinds.POD and "generateName" in subject.obj["metadata"]
+    if "labels" in fields and is_generated_pod and "subdomain" not in subject.obj["spec"]:
         # Its ReplicaSet has let it go, and may itself be gone by then.
         undo = partial(attempt.site.kube.delete, kinds.POD, subject.name, subject.namespace)
     _may_undo(attempt, subject, undo)
