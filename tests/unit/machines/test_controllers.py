@@ -122,13 +122,18 @@ async def test_a_deletion_that_a_restore_takes_back_is_forgotten(monkeypatch):
     assert not (await controller.observe(before)).destroyed
 
 
-def test_a_pod_wakes_only_a_cluster_that_has_or_wants_machines():
+def clusters_with_and_without_machines():
     world = World(0)
     controller = RingMachinesController(context_of(world))
     world.store.create(kinds.K8SSANDRA, manifest("plain", datacenter()))
     world.store.create(
         kinds.K8SSANDRA, manifest("own", datacenter(machines={"className": "small"}))
     )
+    return world, controller
+
+
+def test_a_pod_wakes_only_a_cluster_that_has_or_wants_machines():
+    world, controller = clusters_with_and_without_machines()
 
     def woken(cluster):
         metadata = {"name": "pod", "namespace": "test", "labels": {labels.CLUSTER: cluster}}
@@ -141,12 +146,7 @@ def test_a_pod_wakes_only_a_cluster_that_has_or_wants_machines():
 
 
 def test_the_going_of_the_last_deployment_wakes_a_cluster_that_has_given_up_its_machines():
-    world = World(0)
-    controller = RingMachinesController(context_of(world))
-    world.store.create(kinds.K8SSANDRA, manifest("plain", datacenter()))
-    world.store.create(
-        kinds.K8SSANDRA, manifest("own", datacenter(machines={"className": "small"}))
-    )
+    _, controller = clusters_with_and_without_machines()
     gone = {"metadata": {"name": "gone", "namespace": "test", "labels": {labels.CLUSTER: "plain"}}}
     assert [*controller.keys(kinds.MACHINE_DEPLOYMENT, gone)] == [Key("test", "plain")]
     assert [controller.is_off(Key("test", name)) for name in ("plain", "own")] == [True, False]
