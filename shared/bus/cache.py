@@ -1,5 +1,6 @@
 """A service's view of Kubernetes, kept from the bus alone. Within an epoch it never goes back."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -49,6 +50,7 @@ class Cache:
         self._markers: dict[tuple[str, str], Listed] = {}
         self._unconfirmed: list[Listed] = []
         self._seen: set[tuple[str, Key]] = set()
+        self._recoveries: Counter[str] = Counter()  # by namespace, or by "" for all
 
     @property
     def synced(self) -> bool:
@@ -57,10 +59,16 @@ class Cache:
     def doubted(self, namespace: str) -> str | None:
         """A kind that the watcher has lost sight of in this namespace; if it is empty, in any."""
         for marker in self._markers.values():
-            concerned = not namespace or marker.namespace in ("", namespace)
-            if marker.doubted and concerned and not self._is_by_namespace(marker.kind):
+            if self._is_doubted(marker) and _concerns(marker.namespace, namespace):
                 return marker.kind
         return None
+
+    def recoveries(self, namespace: str) -> int:
+        """Rises with each load, and when a doubt ends. What was read before may have been wrong."""
+        return sum(n for each, n in self._recoveries.items() if _concerns(each, namespace))
+
+    def _is_doubted(self, marker: Listed) -> bool:
+        return marker.doubted and not self._is_by_namespace(marker.kind)
 
     def lacks_secrets(self, namespace: str) -> bool:
         """Whether the watcher has yet to bind rights in this namespace, and list its Secrets."""
@@ -135,6 +143,7 @@ class Cache:
             self._loading = {name: KindStore(store.kind) for name, store in self._stores.items()}
         self.epoch = epoch
         self._markers, self._unconfirmed, self._seen = {}, [], set()
+        self._recoveries[""] += 1
         self._set_problem("loading from the bus")
 
     def receive(self, message: Stored) -> None:
@@ -153,6 +162,8 @@ class Cache:
             held = self._markers.get((marker.kind, marker.namespace), marker)
             if marker.kind in self._loading and marker.version >= held.version:
                 self._markers[marker.kind, marker.namespace] = marker
+                if self._is_doubted(held) and not marker.doubted:
+                    self._recoveries[marker.namespace] += 1
                 self._sweep(marker)
         if self.synced:
             for listener in self.listeners:
@@ -223,3 +234,8 @@ class Cache:
     def _refuse(self, check: str, message: str) -> None:
         for listener in self.listeners[:1]:  # once, however many controllers share the cache
             listener.refused(check, message)
+
+
+def _concerns(listed: str, namespace: str) -> bool:
+    """An empty name stands for every namespace."""
+    return not namespace or listed in ("", namespace)

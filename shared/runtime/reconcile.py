@@ -15,7 +15,7 @@ from shared.api.phrases import shortened
 from shared.api.report import Report, State
 from shared.api.steps import Confirm, KubeStep, PatchOwner, Plan, Recheck
 from shared.bus.cache import Oversized
-from shared.bus.connection import BusError, Epoch
+from shared.bus.connection import BusError
 from shared.kube.destruction import DestructionRefused
 from shared.kube.errors import KubeError, Rejected
 from shared.kube.fence import BudgetClosed, Fence, NameTaken, Stale
@@ -116,7 +116,8 @@ class Reconciler:
                 return patience  # a fallback: the write's own event wakes the key
             about = f"{unseen.kind.name} {key_of(unseen.obj)}"
             raise Stale("own_write", f"the cache does not yet show our write to {about}")
-        epoch = self._context.cache.epoch
+        cache = self._context.cache
+        epoch, recoveries = cache.epoch, cache.recoveries(key.namespace)
         owner = await self._read_owner(key, behind=unseen is not None)
         if key in self._owners and (owner is None or uid_of(owner) != uid_of(self._owners[key])):
             await self._retire(key)
@@ -127,7 +128,7 @@ class Reconciler:
         snapshot, plan = await self._plan(owner)
         fence = Fence(self._context.kube, self._controller.kind, owner)
         try:
-            outcome, report = await self._apply(plan, snapshot, fence, key, epoch)
+            outcome, report = await self._apply(plan, snapshot, fence, key, recoveries)
         finally:
             if fence.written:
                 self.own_writes.expect(key, epoch, fence.written)
@@ -169,11 +170,11 @@ class Reconciler:
         return owner and within_limits(kind, owner)
 
     async def _apply(
-        self, plan: Plan[Any], snapshot: object, fence: Fence, key: Key, epoch: Epoch | None
+        self, plan: Plan[Any], snapshot: object, fence: Fence, key: Key, recoveries: int
     ) -> tuple[str, Report | None]:
         if plan.steps and not self._controller.writes_only_owner:
             await fence.check_owner()
-            if doubt := self._doubt(key, epoch):
+            if doubt := self._doubt(key, recoveries):
                 raise Stale("outage", doubt)
         target: dict[str, str] = {}
         try:
@@ -212,12 +213,12 @@ class Reconciler:
         if len(fence.written) > before:
             self._controller.accepted(step, fence.written[-1].obj, snapshot)
 
-    def _doubt(self, key: Key, epoch: Epoch | None) -> str | None:
-        """Why a plan that was made in `epoch` may rest on writes that etcd has since lost."""
+    def _doubt(self, key: Key, recoveries: int) -> str | None:
+        """Why a plan may rest on writes that etcd has lost. `recoveries` is from before it."""
         cache = self._context.cache
-        # A load forgets the doubted markers, but does nothing for a plan that was made under them.
-        if not cache.synced or cache.epoch != epoch:
-            return "the cache lost the bus while the plan was being made"
+        # The end of a doubt does nothing for a plan that was made under it.
+        if not cache.synced or cache.recoveries(key.namespace) != recoveries:
+            return "the cache lost the bus or the API server while the plan was being made"
         kind = cache.doubted(key.namespace)
         return kind and f"the watcher has yet to list {kind} again after an outage"
 

@@ -40,7 +40,7 @@ STALE_READS = {
     ),
     "outage": Guard(
         "shared/runtime/reconcile.py",
-        "if doubt := self._doubt(key, epoch):",
+        "if doubt := self._doubt(key, recoveries):",
         "if doubt := None:",
     ),
     "owner proof": Guard(

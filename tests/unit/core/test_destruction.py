@@ -110,7 +110,11 @@ class Drainer(Controller):
 async def test_the_loop_checks_a_controllers_own_steps_too():
     store = scenes.ready().store
     cache = SimpleNamespace(
-        synced=True, epoch=None, doubted=lambda _: None, get=lambda k, key: store.get(k, key.name)
+        synced=True,
+        epoch=None,
+        doubted=lambda _: None,
+        recoveries=lambda _: 0,
+        get=lambda k, key: store.get(k, key.name),
     )
     cache.lacks_secrets = lambda _: False
     drainer = Drainer(SimpleNamespace(service="test", cache=cache, kube=Kube(store)))

@@ -64,14 +64,38 @@ async def test_a_namespace_that_cannot_be_listed_holds_up_no_other(namespace, ex
     assert await acts(cache) is expected
 
 
+def hear(cache, *messages):
+    for message in messages:
+        cache.receive(message)
+        cache.drained()
+
+
 @pytest.mark.parametrize(
-    "reload",
-    [lambda cache: cache.begin(FIRST), lambda cache: load(cache, *listed(SECOND), epoch=SECOND)],
-    ids=["under way", "from a new epoch"],
+    "recover",
+    [
+        lambda cache: hear(cache, marker(6, "ns", FIRST)),
+        lambda cache: cache.begin(FIRST),
+        lambda cache: load(cache, *listed(FIRST), epoch=FIRST),
+        lambda cache: load(cache, *listed(SECOND), epoch=SECOND),
+    ],
+    ids=["a list", "a load under way", "a load", "a load of a new epoch"],
 )
-async def test_a_reload_does_not_clear_a_plan_that_was_made_in_doubt(reload):
+async def test_the_end_of_a_doubt_does_not_clear_a_plan_that_was_made_in_it(recover):
     cache = load(new_cache(), *listed(FIRST), doubt("ns"), epoch=FIRST)
-    assert not await acts(cache, reload)
+    assert not await acts(cache, recover)
+
+
+@pytest.mark.parametrize(("namespace", "expected"), [("ns", False), ("other", True)])
+async def test_an_outage_within_a_pass_voids_the_plans_of_its_namespace(namespace, expected):
+    cache = load(new_cache(), *listed(FIRST), epoch=FIRST)
+    outage = doubt(namespace), marker(6, namespace, FIRST)
+    assert await acts(cache, lambda cache: hear(cache, *outage)) is expected
+    assert await acts(cache)
+
+
+async def test_a_routine_list_voids_no_plan():
+    cache = load(new_cache(), *listed(FIRST), epoch=FIRST)
+    assert await acts(cache, lambda cache: hear(cache, marker(6, "ns", FIRST)))
 
 
 class OneSubject:
