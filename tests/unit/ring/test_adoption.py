@@ -231,6 +231,25 @@ def test_the_operator_is_not_held_off_before_ringkeeper_is_known_to_run(new, mon
     )
 
 
+def test_no_member_is_stopped_while_ringkeeper_is_stalled(new):
+    world = with_moved(new(), 1)
+    cause = {
+        "reason": "WatcherSilent",
+        "message": "Start it.",
+        "lastTransitionTime": "2026-01-01T00:00:00Z",
+        "observedGeneration": world.owner["metadata"]["generation"],
+    }
+    conditions = [
+        {"type": "Ready", "status": "False", **cause},
+        {"type": "Stalled", "status": "True", **cause},
+    ]
+    world.store.patch(kinds.K8SSANDRA, "shop", {"status": {"conditions": conditions}})
+    said = {world.advance() for _ in range(3)}
+    assert said == {"Waiting for Ringkeeper. WatcherSilent: Start it."}
+    world.store.patch(kinds.K8SSANDRA, "shop", {"status": None})
+    assert world.advance().startswith("Stop ")
+
+
 def test_a_volume_with_another_host_id_gets_no_member(new):
     world = new().begin().follow(until="Start")
     world.kubelet.disk_of(FIRST).host_id = "another"
