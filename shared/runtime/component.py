@@ -15,7 +15,6 @@ from yarl import URL
 from shared.api import kinds, labels
 from shared.api.kinds import Kind
 from shared.api.objects import Key, Obj, key_of, labels_of, name_of, version_of
-from shared.bus.cache import Oversized
 from shared.runtime.context import Context
 from shared.runtime.controller import Controller, OwnStep, Snapshot
 from shared.workloads import pods
@@ -66,12 +65,8 @@ class ComponentController(Controller[Snapshot, OwnStep]):
             return owners
         return filterfalse(self.is_off, owners)
 
-    def is_off(self, key: Key) -> bool:
+    def is_disabled_by(self, owner: Obj | None) -> bool:
         assert self.component is not None
-        try:
-            owner = self.context.cache.get(self.kind, key)
-        except Oversized:
-            return False
         return owner is None or not is_enabled(owner, self.component)
 
     def checks(self, pod: Obj) -> Iterable[Check]:

@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 from shared.api.kinds import K8SSANDRA, Kind
 from shared.api.objects import Key, Obj, key_of
 from shared.api.steps import KubeStep, Plan
+from shared.bus.cache import Oversized
 from shared.kube.ownership import cluster_of
 from shared.runtime.context import Context
 from shared.runtime.queue import WorkQueue
@@ -40,6 +41,12 @@ class Controller(ABC, Generic[Snapshot, OwnStep]):
 
     def is_off(self, key: Key) -> bool:
         """Whether this owner has disabled the component. It then reports only failures."""
+        try:
+            return self.is_disabled_by(self.context.cache.get(self.kind, key))
+        except Oversized:
+            return False
+
+    def is_disabled_by(self, owner: Obj | None) -> bool:
         return False
 
     @abstractmethod

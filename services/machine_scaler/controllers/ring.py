@@ -31,11 +31,7 @@ class RingMachinesController(Controller[Snapshot | None, None]):
             return keys  # the last one's going may end a refusal
         return [key for key in keys if self._has_machines(key)]
 
-    def is_off(self, key: Key) -> bool:
-        try:
-            owner = self.context.cache.get(self.kind, key)
-        except Oversized:
-            return False
+    def is_disabled_by(self, owner: Obj | None) -> bool:
         return owner is None or not _asks_for_machines(owner)
 
     def _has_machines(self, key: Key) -> bool:

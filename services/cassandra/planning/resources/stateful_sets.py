@@ -72,9 +72,7 @@ def _stateful_set(state: ClusterState, rack: Rack) -> Iterator[Step]:
 def _update(state: ClusterState, rack: Rack, current: Obj, changes: Obj) -> Iterator[Step]:
     """Claim templates are immutable. The pods run on, and the next StatefulSet adopts them."""
     has_claim = build.claim_template(current, node.COMMIT_LOG_VOLUME) is not None
-    # The patch of a template has its intent whenever that changes.
-    patch = {"metadata": {}, **changes.get("template", {})}
-    intent = intent_of(patch) or intent_of(current["spec"]["template"])
+    intent = templates.intent_set_by(changes) or intent_of(current["spec"]["template"])
     is_mismatched = intent is not None and intent.commit_log != has_claim
     is_outdated = is_mismatched or (
         rack.in_spec and _claim_template_differs(rack, current) and _all_claimed(state, rack)

@@ -57,15 +57,19 @@ def spec_changes(state: ClusterState, rack: Rack) -> Obj:
     return changes if wanted == template else {**changes, "template": replacing(template, wanted)}
 
 
+def intent_set_by(changes: Obj) -> Intent | None:
+    """The patch of a StatefulSet's spec has the template's intent whenever that changes."""
+    return intent_of({"metadata": {}, **changes.get("template", {})})
+
+
 def rechecks_for(state: ClusterState, steps: Iterable[Step]) -> Iterator[Step]:
     """A pod that is seen as it once was would take its rack's template back to an old intent."""
     patched = {
-        name_of(step.current): intent_of({"metadata": {}, **template})
+        name_of(step.current): intent_set_by(step.changes.get("spec", {}))
         for step in steps
         if isinstance(step, Patch) and step.kind == kinds.STATEFUL_SET
-        if (template := step.changes.get("spec", {}).get("template"))
     }
-    for rack in state.racks if patched else ():
+    for rack in state.racks if any(patched.values()) else ():
         if patched.get(rack.name) not in (None, rack.intent):
             yield from rechecks.of_pods(state, _ready_behind(state, rack)[:1])
 
