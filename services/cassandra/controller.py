@@ -69,7 +69,7 @@ class RingController(Controller[Snapshot, StartJob]):
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_SECONDS)
         self._session = aiohttp.ClientSession(connector=connector)
         self._memories: dict[Key, _Memory] = {}
-        self.observations = Observations(look_again=self.wake)
+        self.observations = Observations(context.cache, look_again=self.wake)
         self._liveness = Liveness(ping, self._ask_everyone)
 
     def keys(self, kind: Kind, obj: Obj) -> Iterable[Key]:
@@ -87,6 +87,7 @@ class RingController(Controller[Snapshot, StartJob]):
         memory.least_pause = len(self._memories) / IDLE_PACE if can_wait else 0
         memory.observer.disks.least_pause = memory.least_pause
         is_doubted, memory.is_doubted = memory.is_doubted, False
+        recoveries = self.context.cache.recoveries(key.namespace)
 
         async def cached(kind: Kind) -> Sequence[Obj]:
             if kind == kinds.NODE:
@@ -125,7 +126,7 @@ class RingController(Controller[Snapshot, StartJob]):
         # A snapshot is large, so it is kept only where a keyspace or a role will ask for it.
         memory.observed = self._has_data(key)
         if memory.observed:
-            observation = Observation(snapshot, memory.observer.access)
+            observation = Observation(snapshot, memory.observer.access, recoveries)
             # As costly as a plan, and its readers would work it out on the event loop.
             await compute(lambda: observation.state and observation.state.cql_contact)
             self.observations.note(observation)

@@ -20,6 +20,7 @@ from shared.api import names
 from shared.api.caching import cached_property
 from shared.api.k8ssandra import K8ssandraSpec
 from shared.api.objects import Key, Obj, generation_of, key_of, name_of, uid_of, version_of
+from shared.bus.cache import Cache
 from shared.workloads.pods import is_ready
 
 
@@ -27,6 +28,7 @@ from shared.workloads.pods import is_ready
 class Observation:
     snapshot: Snapshot
     access: Access | None
+    recoveries: int = 0  # the cache's, from before the snapshot
 
     @cached_property
     def state(self) -> ClusterState | None:
@@ -56,18 +58,23 @@ class Observation:
         record = self.snapshot.config_maps.get(names.record_name(name_of(owner)))
         live = {each.live for each in self.snapshot.views.values() if isinstance(each, NodeView)}
         revisions = uid_of(owner), generation_of(owner), record and version_of(record)
-        return revisions, self.era, live, self.snapshot.cql
+        return revisions, self.recoveries, self.era, live, self.snapshot.cql
 
 
 class Observations:
-    def __init__(self, look_again: Callable[[Key], None]) -> None:
+    def __init__(self, cache: Cache, look_again: Callable[[Key], None]) -> None:
+        self._cache = cache
         self._last: dict[Key, Observation] = {}
         self.listeners: list[Callable[[Key], None]] = []
         self.look_again = look_again
 
     def of(self, cluster: Obj) -> Observation | None:
-        last = self._last.get(key_of(cluster))
-        return last if last and uid_of(last.snapshot.owner) == uid_of(cluster) else None
+        """One from before the end of an outage may show what a restore of etcd has lost."""
+        key = key_of(cluster)
+        last = self._last.get(key)
+        if last is None or last.recoveries != self._cache.recoveries(key.namespace):
+            return None
+        return last if uid_of(last.snapshot.owner) == uid_of(cluster) else None
 
     def note(self, observation: Observation) -> None:
         key = key_of(observation.snapshot.owner)

@@ -20,11 +20,12 @@ LABELS = {"labels": {"team": "shop"}}
 class Scene:
     def __init__(self):
         self.world = scenes.ready()
-        self.asked = 0
+        self.asked = self.recoveries = 0
         self.kinds_present = set()
         cache = SimpleNamespace(
             of_cluster=lambda kind, *_: list(self.world.store.all(kind).values()),
             has_any=lambda kind, _: kind in self.kinds_present,
+            recoveries=lambda _: self.recoveries,
         )
         settings = SimpleNamespace(helper_image=self.world.helper_image, truncate_seconds=600)
         context = SimpleNamespace(cache=cache, settings=settings, kube=MemoryKube())
@@ -81,6 +82,17 @@ async def test_the_first_role_brings_on_a_observation_and_later_ones_no_pass(sce
     await scene.plan()
     assert controller.observations.of(scene.world.owner).state.cql_contact
     assert controller.keys(kinds.ROLE, role) == []
+
+
+async def test_roles_wait_for_an_observation_from_after_an_outage(scene):
+    observations, woken = scene.controller.observations, []
+    scene.kinds_present.add(kinds.ROLE)
+    await scene.plan()
+    observations.listeners.append(woken.append)
+    scene.recoveries += 1
+    assert observations.of(scene.world.owner) is None
+    await scene.plan()
+    assert observations.of(scene.world.owner) and woken == [key_of(scene.world.owner)]
 
 
 async def test_an_oversized_cluster_does_not_hide_a_machine_from_the_others(scene):
