@@ -10,9 +10,7 @@ from services.cli.adoption.state import AdoptionState
 from services.cli.adoption.steps import Step
 from services.cli.errors import CommandError
 from shared.api import kinds, names
-from shared.api.cluster_summary import summarize
 from shared.api.merging import replacing
-from shared.api.report import State
 from shared.api.steps import Patch
 
 
@@ -29,7 +27,7 @@ def _move(state: AdoptionState, index: int, member: Member) -> Iterator[Step]:
     if state.keeps(member.pod):
         # Once it has lost its volume, a pod that someone has brought back serves nothing.
         serves = state.holder(member) == member.claim
-        if serves and state.cluster and summarize(state.cluster).state is State.STALLED:
+        if serves and not state.is_attended:
             yield steps.awaiting_ringkeeper(state)  # it might not start the member again
         stop = steps.scale(state, member, member.ordinal)
         yield Step(f"Stop {member.pod}.", stop, needs_all_up=serves, stops_member=serves)

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from services.cassandra.planning.decision import Progress
 from services.cli.adoption import kinds as theirs
 from services.cli.adoption.plan import Member, Plan, read_plan
 from services.cli.lookups import ring_record
 from shared.api import kinds, labels, names
+from shared.api.conditions import describes, read_status
 from shared.api.kinds import Kind
-from shared.api.objects import Key, Obj, key_of, name_of
+from shared.api.objects import Key, Obj, generation_of, key_of, name_of
 from shared.api.record import RingRecord
 from shared.kube.client import Kube
 from shared.workloads.pods import is_ready
@@ -44,6 +46,14 @@ class AdoptionState:
         """As the controller has been told."""
         adopt = self.cluster["spec"]["cassandra"].get("adopt", {}) if self.cluster else {}
         return int(adopt.get("moved", 0))
+
+    @property
+    def is_attended(self) -> bool:
+        """Whether the ring's controller says that it is adopting, with nothing in its way."""
+        status = read_status(self.cluster or {})
+        ring = status.components.get("cassandra")
+        is_current = self.cluster is not None and describes(status, generation_of(self.cluster))
+        return is_current and ring is not None and ring.reason == Progress.ADOPTING
 
     def new_pod(self, member: Member) -> str:
         assert self.record is not None

@@ -231,23 +231,23 @@ def test_the_operator_is_not_held_off_before_ringkeeper_is_known_to_run(new, mon
     )
 
 
-def test_no_member_is_stopped_while_ringkeeper_is_stalled(new):
+@pytest.mark.parametrize(
+    ("hinder", "reason"),
+    [
+        (lambda world: world.store.remove(kinds.SECRET, "shop-management"), "CredentialsUnusable"),
+        (
+            lambda world: world.store.patch(kinds.K8SSANDRA, "shop", {"spec": {"paused": True}}),
+            "Paused",
+        ),
+    ],
+)
+def test_no_member_is_stopped_that_ringkeeper_would_not_start(new, hinder, reason):
     world = with_moved(new(), 1)
-    cause = {
-        "reason": "WatcherSilent",
-        "message": "Start it.",
-        "lastTransitionTime": "2026-01-01T00:00:00Z",
-        "observedGeneration": world.owner["metadata"]["generation"],
-    }
-    conditions = [
-        {"type": "Ready", "status": "False", **cause},
-        {"type": "Stalled", "status": "True", **cause},
-    ]
-    world.store.patch(kinds.K8SSANDRA, "shop", {"status": {"conditions": conditions}})
-    said = {world.advance() for _ in range(3)}
-    assert said == {"Waiting for Ringkeeper. WatcherSilent: Start it."}
-    world.store.patch(kinds.K8SSANDRA, "shop", {"status": None})
-    assert world.advance().startswith("Stop ")
+    hinder(world)
+    world.pass_time(2)
+    for _ in range(3):
+        assert world.advance().startswith(f"Waiting for Ringkeeper. {reason}")
+    assert not world.cassandra.down_in("dc1")
 
 
 def test_a_volume_with_another_host_id_gets_no_member(new):

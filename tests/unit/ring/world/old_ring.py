@@ -54,9 +54,20 @@ class Api:
         found = (each for store in self._stores() for each in store.all(kind).values())
         return [
             {**each, "apiVersion": kind.api_version, "kind": kind.name}
+            | (self._status(each) if kind == kinds.K8SSANDRA else {})
             for each in found
             if (selector or {}).items() <= labels_of(each).items()
         ]
+
+    def _status(self, cluster):
+        """As the aggregator would pass on the last report."""
+        if (report := self._world.report) is None:
+            return {}
+        said = {"reason": report.reason, "message": report.message}
+        ready = {"type": "Ready", "status": "False", "lastTransitionTime": FAR_OFF, **said}
+        ready["observedGeneration"] = cluster["metadata"]["generation"]
+        ring = {"ready": False, **said}
+        return {"status": {"conditions": [ready], "components": {"cassandra": ring}}}
 
     async def create(self, kind, obj, dry_run=False):
         if dry_run:
