@@ -4,9 +4,12 @@ import asyncio
 import os
 import subprocess
 import threading
+from contextlib import suppress
 
+from services.lab.client import ApiError
 from shared.api import kinds, node
 from shared.api.merging import overlay
+from shared.api.objects import uid_of
 from shared.cql.client import connect
 from shared.cql.credentials import Credentials
 from shared.workloads.pods import is_ready
@@ -16,6 +19,7 @@ from tests.support.old_rings import SIZE, Bitnami
 from tests.support.waiting import eventually
 
 OLD = Bitnami(cluster="demo")
+_PLAN = "demo-adoption"
 _DEFAULT = Credentials("cassandra", "cassandra")
 
 
@@ -52,24 +56,44 @@ def move_one_member(site: Site) -> None:
 
 
 def adopt(site: Site, *flags: str) -> None:
-    """As a user would, it runs the command again if a fault has ended it."""
+    """As a user would, it runs the command again if a fault ends it, or brings its plan back."""
+    plans: set[str] = set()
+
+    def run() -> bool:
+        with (
+            (site.directory / "adopt.log").open("a") as log,
+            _start(site, *flags, stdout=log) as command,
+        ):
+            while command.poll() is None and not site.has_closed.wait(0.2):
+                plans.update(_stored_plans(site))
+            command.kill()
+        return command.returncode == 0
+
+    def is_back() -> bool:
+        """The history may be behind the command, so the API server has the last word."""
+        with suppress(ApiError):
+            if plans & _stored_plans(site):
+                return uid_of(site.kube.get(kinds.CONFIG_MAP, _PLAN, site.namespace)) in plans
+        return False
 
     def persist() -> None:
-        with (site.directory / "adopt.log").open("a") as log:
-            while not site.has_closed.is_set():
-                with _start(site, *flags, stdout=log) as command:
-                    while command.poll() is None and not site.has_closed.wait(0.2):
-                        pass
-                    command.kill()
-                if command.returncode == 0:
-                    return
+        has_succeeded = run()
+        while not site.has_closed.wait(1 if has_succeeded else 0):
+            if not has_succeeded or is_back():
+                has_succeeded = run()
 
     threading.Thread(target=persist).start()
 
 
+def _stored_plans(site: Site) -> set[str]:
+    """By UID, so that a later adoption's is not taken for this one's."""
+    stored = site.history.get(kinds.CONFIG_MAP, _PLAN)
+    return {uid_of(stored)} if stored else set()
+
+
 def has_ended(site: Site, *, adopted: bool) -> bool:
     has_cluster = bool(site.history.all(kinds.K8SSANDRA))
-    return has_cluster == adopted and not site.history.get(kinds.CONFIG_MAP, "demo-adoption")
+    return has_cluster == adopted and not _stored_plans(site)
 
 
 def _start(site: Site, *flags: str, stdout) -> subprocess.Popen:
