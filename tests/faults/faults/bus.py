@@ -3,7 +3,7 @@
 import time
 
 from shared.runtime.peers import SILENCE_SECONDS
-from tests.faults.faults.base import EXPOSURE, USERS_KINDS, AtEndOnly, Fault, Throughout
+from tests.faults.faults.base import EXPOSURE, USERS_KINDS, AtEndOnly, Fault, Throughout, wait_for
 
 
 class NatsKilled(Fault):
@@ -55,6 +55,8 @@ class EventsLost(Throughout):
     def before(self, name, call):
         if call.is_step:
             self.site.relay.to_lose = 4
+            # As with `lag`, the time to finish counts from the last step's fault, not the first's.
+            self.later(lambda: wait_for(lambda: not self.site.relay.to_lose, EXPOSURE))
 
     def strike(self):
         self.site.relay.to_lose = 0
